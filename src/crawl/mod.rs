@@ -1,0 +1,1 @@
+//! Finding cards at the addresses that users give.

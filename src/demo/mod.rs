@@ -1,0 +1,1 @@
+//! The small working agents behind `serve --demo`.

@@ -1,0 +1,1 @@
+//! Judging whether an endpoint speaks its protocol.
