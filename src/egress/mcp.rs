@@ -1,0 +1,218 @@
+//! A client for MCP's streamable HTTP that describes a server and lists what it offers. It calls no tool.
+
+use std::{net::IpAddr, time::Duration};
+
+use http::StatusCode;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use url::Url;
+
+use super::{Client, Reply, Request};
+
+/// The revision without sessions, and the newest one with a handshake.
+const STATELESS: &str = "2026-07-28";
+const HANDSHAKE: &str = "2025-11-25";
+const SESSION_HEADER: &str = "mcp-session-id";
+const MAX_PAGES: usize = 100;
+const MAX_LIST_BYTES: usize = 4 << 20;
+/// Freeing a session is a courtesy, and not worth a long wait.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("HTTP {}: the server wants credentials; bind them to its host in --credentials-file", status.as_u16())]
+    Protected { status: StatusCode, addresses: Vec<IpAddr> },
+    #[error("HTTP {}, but not an MCP reply", status.as_u16())]
+    NotMcp { status: StatusCode, addresses: Vec<IpAddr> },
+    /// The server's own message is left out: it could echo a credential.
+    #[error("{method} failed with MCP error {code}")]
+    Failed { method: String, code: i64, addresses: Vec<IpAddr> },
+    #[error("{0} goes on beyond the limit of {MAX_PAGES} pages or {MAX_LIST_BYTES} bytes")]
+    TooLong(String),
+    #[error(transparent)]
+    Egress(#[from] super::Error),
+}
+
+pub struct Session {
+    /// The server's `serverInfo` (`name`, `version`, perhaps `title` and more), or null.
+    pub info: Value,
+    pub instructions: Option<String>,
+    /// An object with a key for each feature, such as `tools`.
+    pub capabilities: Value,
+    pub protocol_version: String,
+    pub addresses: Vec<IpAddr>,
+    client: Client,
+    url: Url,
+    timeout: Duration,
+    stateless: bool,
+    id: Option<String>,
+}
+
+impl Session {
+    /// Asks `server/discover`, else shakes hands. `timeout` bounds this, and each later `list`.
+    pub async fn open(client: &Client, url: &Url, timeout: Duration) -> Result<Self, Error> {
+        let mut session = Self {
+            info: Value::Null,
+            instructions: None,
+            capabilities: Value::Null,
+            protocol_version: STATELESS.into(),
+            addresses: Vec::new(),
+            client: client.clone(),
+            url: url.clone(),
+            timeout,
+            stateless: true,
+            id: None,
+        };
+        match session.greet(Instant::now() + timeout).await {
+            Ok(()) => Ok(session),
+            Err(error) => {
+                session.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Every page of `tools/list`, `resources/list` or `prompts/list`, whose items stand under `key`.
+    /// A server without that method has none.
+    pub async fn list(&self, method: &str, key: &str) -> Result<Vec<Value>, Error> {
+        let deadline = Instant::now() + self.timeout;
+        let (mut items, mut params, mut bytes) = (Vec::new(), json!({}), 0);
+        for page in 0..MAX_PAGES {
+            // An id may be used only once in a session.
+            let call = json!({"id": format!("{method}:{page}"), "params": params});
+            let reply = self.post(method, call, deadline).await?;
+            bytes += reply.body.len();
+            if bytes > MAX_LIST_BYTES {
+                break;
+            }
+            let mut result = match result_of(method, &reply) {
+                Err(Error::Failed { code: -32601, .. }) if page == 0 => return Ok(items),
+                result => result?,
+            };
+            if let Value::Array(found) = result[key].take() {
+                items.extend(found);
+            }
+            match result["nextCursor"].as_str() {
+                None | Some("") => return Ok(items),
+                Some(cursor) => params = json!({"cursor": cursor}),
+            }
+        }
+        Err(Error::TooLong(method.into()))
+    }
+
+    /// Frees the session on the server, if it keeps one.
+    pub async fn close(mut self) {
+        self.free().await;
+    }
+
+    async fn free(&mut self) {
+        if self.id.is_some() {
+            let request = self.with_session(Request::delete(self.url.clone()));
+            // A server may refuse this, and then expires the session by itself.
+            let _ = self.client.send(request.timeout(CLOSE_TIMEOUT.min(self.timeout))).await;
+            self.id = None;
+        }
+    }
+
+    async fn greet(&mut self, deadline: Instant) -> Result<(), Error> {
+        let refusal = match self.introduce("server/discover", json!({}), deadline).await {
+            Err(error @ (Error::NotMcp { .. } | Error::Failed { .. })) => error,
+            outcome => return outcome,
+        };
+        // Some older servers open a session even for a request that they reject.
+        self.protocol_version = HANDSHAKE.into();
+        self.free().await;
+        self.stateless = false;
+        self.protocol_version.clear();
+        let params = json!({"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": client_info()});
+        match self.introduce("initialize", params, deadline).await {
+            Ok(()) => self.post("notifications/initialized", json!({}), deadline).await.map(drop),
+            // Only a stateless MCP server has these codes.
+            Err(Error::Failed { .. } | Error::NotMcp { .. })
+                if matches!(refusal, Error::Failed { code: -32022..=-32020, .. }) =>
+            {
+                Err(refusal)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Sends either opening request, and keeps what the server says about itself.
+    async fn introduce(&mut self, method: &str, params: Value, deadline: Instant) -> Result<(), Error> {
+        let reply = self.post(method, json!({"id": method, "params": params}), deadline).await?;
+        self.id = reply.header(SESSION_HEADER).map(str::to_owned);
+        let not_mcp = || Error::NotMcp { status: reply.status, addresses: reply.addresses.clone() };
+        let mut result = match result_of(method, &reply) {
+            Err(Error::Failed { code: -32601 | -32600 | -32009, .. }) => return Err(not_mcp()),
+            result => result?,
+        };
+        if self.stateless {
+            let versions = result["supportedVersions"].as_array();
+            if !versions.is_some_and(|versions| versions.iter().any(|version| version == STATELESS)) {
+                return Err(not_mcp());
+            }
+            self.info =
+                result["_meta"].get("io.modelcontextprotocol/serverInfo").cloned().unwrap_or_default();
+        } else {
+            let version = result["protocolVersion"].as_str().filter(|version| is_revision(version));
+            self.protocol_version = version.ok_or_else(not_mcp)?.into();
+            self.info = result["serverInfo"].take();
+        }
+        self.instructions = result["instructions"].as_str().map(str::to_owned);
+        self.capabilities = result["capabilities"].take();
+        self.addresses = reply.addresses;
+        Ok(())
+    }
+
+    async fn post(&self, method: &str, mut call: Value, deadline: Instant) -> Result<Reply, Error> {
+        call["jsonrpc"] = "2.0".into();
+        call["method"] = method.into();
+        let mut request = self.with_session(Request::post(self.url.clone()));
+        if self.stateless {
+            request = request.header("mcp-method", method);
+            call["params"]["_meta"] = json!({
+                "io.modelcontextprotocol/protocolVersion": STATELESS,
+                "io.modelcontextprotocol/clientCapabilities": {},
+                "io.modelcontextprotocol/clientInfo": client_info(),
+            });
+        }
+        let request = request.header("accept", "application/json, text/event-stream").json(&call);
+        let sent = self.client.send(request.first_event().max_bytes(MAX_LIST_BYTES).timeout(self.timeout));
+        Ok(tokio::time::timeout_at(deadline, sent)
+            .await
+            .map_err(|_| super::Error::Timeout(self.timeout))??)
+    }
+
+    fn with_session(&self, mut request: Request) -> Request {
+        if !self.protocol_version.is_empty() {
+            request = request.header("mcp-protocol-version", &self.protocol_version);
+        }
+        match &self.id {
+            Some(id) => request.header(SESSION_HEADER, id),
+            None => request,
+        }
+    }
+}
+
+fn client_info() -> Value {
+    json!({"name": "callsign", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// Revisions are dates. This one is sent back in a header and shown to people.
+fn is_revision(text: &str) -> bool {
+    text.len() == STATELESS.len() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
+}
+
+/// A reply's result, which is always an object.
+fn result_of(method: &str, reply: &Reply) -> Result<Value, Error> {
+    let (status, addresses) = (reply.status, reply.addresses.clone());
+    if reply.is_protected() {
+        return Err(Error::Protected { status, addresses });
+    }
+    let mut message = reply.json();
+    match (message["jsonrpc"] == "2.0", message["error"]["code"].as_i64()) {
+        (true, Some(code)) => Err(Error::Failed { method: method.into(), code, addresses }),
+        (true, None) if message["result"].is_object() => Ok(message["result"].take()),
+        _ => Err(Error::NotMcp { status, addresses }),
+    }
+}

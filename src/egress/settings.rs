@@ -1,0 +1,31 @@
+//! The operator's settings for outbound requests.
+
+use std::path::PathBuf;
+
+use super::policy::Policy;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[group(id = "egress-settings")]
+pub struct Settings {
+    /// Where crawls and probes may connect: `default`, `none`, or a comma list of CIDRs, addresses and host
+    /// patterns (`*.corp.example`), of which `default` may be one
+    #[arg(long, env = "CALLSIGN_EGRESS", default_value = "default", value_name = "LIST")]
+    pub egress: Policy,
+
+    /// PEM file of certificate authorities to trust besides the system's
+    #[arg(long, env = "CALLSIGN_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+
+    /// PEM certificate chain to present to servers that ask for one
+    #[arg(long, env = "CALLSIGN_CLIENT_CERT", value_name = "FILE", requires = "client_key")]
+    pub client_cert: Option<PathBuf>,
+
+    /// PEM private key of the client certificate
+    #[arg(long, env = "CALLSIGN_CLIENT_KEY", value_name = "FILE", requires = "client_cert")]
+    pub client_key: Option<PathBuf>,
+
+    /// JSON file that binds headers to host patterns, for cards and probes behind auth:
+    /// {"*.corp.example": {"Authorization": "Bearer ..."}}
+    #[arg(long, env = "CALLSIGN_CREDENTIALS_FILE", value_name = "FILE")]
+    pub credentials_file: Option<PathBuf>,
+}
