@@ -1,1 +1,168 @@
-//! Text and vector ranking.
+//! Text and vector ranking. It knows cards by number only; filters and visibility are the caller's.
+
+mod backlog;
+mod calibration;
+mod embedder;
+mod endpoint;
+mod http;
+mod hub;
+mod indexing;
+mod keyword;
+mod onnx;
+mod passages;
+mod ranking;
+mod score;
+mod script;
+mod semantic;
+mod settings;
+mod text_index;
+mod vectors;
+mod words;
+
+use std::sync::{Arc, mpsc};
+
+use anyhow::Context;
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+use self::backlog::Doc;
+pub use self::embedder::VectorStore;
+use self::indexing::Indexes;
+pub use self::ranking::{Hit, Ranking};
+pub use self::score::DEFAULT_MIN_SCORE;
+pub use self::settings::Settings;
+use crate::card::Card;
+
+/// One distinct card of an agent. Numbers rise and are never used again.
+pub type DocId = u64;
+
+/// How queries are ranked right now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = SearchMode)]
+pub enum Mode {
+    Keyword,
+    Hybrid,
+}
+
+/// The state of search on this node.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = SearchStatus)]
+pub struct Status {
+    pub mode: Mode,
+    /// Cards not yet fully indexed. Vectors count from when the model is ready.
+    pub pending: usize,
+    /// The model that is set, ready or not.
+    pub model: Option<String>,
+    /// The download's progress, or why keyword search serves.
+    pub detail: Option<String>,
+}
+
+/// The search indexes. Their background work ends when this is dropped.
+pub struct Search {
+    indexes: Arc<Indexes>,
+    model: Option<String>,
+    words_due: mpsc::SyncSender<()>,
+    embedding: Option<AbortHandle>,
+}
+
+impl Search {
+    /// Returns at once, and gets the model ready in the background. Needs a tokio runtime.
+    pub fn start(settings: &Settings, vectors: Arc<dyn VectorStore>) -> anyhow::Result<Arc<Self>> {
+        Self::start_from(settings.source()?, &settings.model, vectors)
+    }
+
+    fn start_from(
+        source: Option<settings::Source>,
+        model: &str,
+        vectors: Arc<dyn VectorStore>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let detail = if source.is_some() { format!("loading {model}") } else { "no model is set".to_owned() };
+        tracing::info!("keyword search serves: {detail}");
+        let mut writer = text_index::Writer::new().context("cannot create the text index")?;
+        let indexes = Arc::new(Indexes::new(&mut writer, detail)?);
+        let (words_due, due) = mpsc::sync_channel(1);
+        let for_words = indexes.clone();
+        std::thread::Builder::new()
+            .name("search-words".into())
+            .spawn(move || for_words.index_words(writer, &due))?;
+        let embedding = source.map(|source| {
+            tokio::spawn(indexes.clone().index_vectors(model.to_owned(), source, vectors)).abort_handle()
+        });
+        let model = embedding.is_some().then(|| model.to_owned());
+        Ok(Arc::new(Self { indexes, model, words_due, embedding }))
+    }
+
+    /// Queues a card. `name` is the agent's name in the registry.
+    pub fn put(&self, id: DocId, name: &str, card: Arc<Card>) {
+        self.indexes.backlog.lock().put(Doc { id, name: name.into(), card });
+        self.wake();
+    }
+
+    pub fn remove(&self, id: DocId) {
+        self.indexes.backlog.lock().remove(id);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        // A full channel means that the thread has a call waiting already.
+        self.words_due.try_send(()).ok();
+        self.indexes.vectors_due.notify_one();
+    }
+
+    /// The cards that answer `text`. Words alone decide while the model is absent, too busy or failing.
+    pub async fn rank(&self, text: &str, min_score: Option<f32>) -> Ranking {
+        let keywords = self.indexes.keywords.read().clone();
+        let min_score = min_score.unwrap_or(DEFAULT_MIN_SCORE);
+        or_empty(Ranking::of_text(&keywords, self.indexes.semantic.get(), text, min_score).await)
+    }
+
+    /// The other cards that are like this one. A copy scores about 1.
+    pub async fn similar(&self, id: DocId) -> Ranking {
+        let Some(doc) = self.indexes.backlog.lock().get(id) else { return Ranking::default() };
+        let keywords = self.indexes.keywords.read().clone();
+        or_empty(Ranking::of_card(&keywords, self.indexes.semantic.get(), &doc).await)
+    }
+
+    pub fn status(&self) -> Status {
+        let detail = match self.indexes.semantic.get() {
+            Some(semantic) => semantic.failure(),
+            None => Some(self.indexes.detail.lock().clone()),
+        };
+        Status {
+            mode: if detail.is_some() { Mode::Keyword } else { Mode::Hybrid },
+            pending: self.indexes.backlog.lock().pending(),
+            model: self.model.clone(),
+            detail,
+        }
+    }
+
+    /// Cards not yet in the text index.
+    pub fn words_pending(&self) -> usize {
+        self.indexes.backlog.lock().words.pending()
+    }
+
+    /// Rises whenever more cards have become searchable.
+    pub fn indexed(&self) -> watch::Receiver<u64> {
+        self.indexes.indexed.subscribe()
+    }
+}
+
+impl Drop for Search {
+    fn drop(&mut self) {
+        self.embedding.iter().for_each(AbortHandle::abort);
+    }
+}
+
+/// The indexes are in memory, so reading them fails only through a fault or at shutdown.
+fn or_empty(ranking: anyhow::Result<Ranking>) -> Ranking {
+    ranking.unwrap_or_else(|error| {
+        tracing::error!("cannot rank: {error:#}");
+        Ranking::default()
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,106 @@
+//! The cards that search knows, and which of them each index has yet to take in.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+
+use super::DocId;
+use crate::card::Card;
+
+pub struct Doc {
+    pub id: DocId,
+    /// The agent's name in the registry.
+    pub name: CompactString,
+    pub card: Arc<Card>,
+}
+
+/// What one index has to catch up with.
+#[derive(Default)]
+pub struct Queue {
+    /// A card stays here until it is searchable, so the length is an honest `pending`.
+    waiting: BTreeSet<DocId>,
+    removed: Vec<DocId>,
+}
+
+impl Queue {
+    pub fn pending(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn done(&mut self, docs: &[Arc<Doc>]) {
+        for doc in docs {
+            self.waiting.remove(&doc.id);
+        }
+    }
+
+    fn next(&mut self, docs: &HashMap<DocId, Arc<Doc>>, most: usize) -> Batch {
+        let added = self.waiting.iter().take(most).filter_map(|id| docs.get(id).cloned()).collect();
+        Batch { added, removed: std::mem::take(&mut self.removed) }
+    }
+}
+
+pub struct Batch {
+    pub added: Vec<Arc<Doc>>,
+    pub removed: Vec<DocId>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    docs: HashMap<DocId, Arc<Doc>>,
+    pub words: Queue,
+    /// Only once a model is ready, so that nothing piles up without one.
+    pub vectors: Option<Queue>,
+}
+
+impl Backlog {
+    pub fn get(&self, id: DocId) -> Option<Arc<Doc>> {
+        self.docs.get(&id).cloned()
+    }
+
+    pub fn put(&mut self, doc: Doc) {
+        let id = doc.id;
+        if self.docs.insert(id, Arc::new(doc)).is_none() {
+            for queue in self.queues() {
+                queue.waiting.insert(id);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, id: DocId) {
+        if self.docs.remove(&id).is_some() {
+            for queue in self.queues() {
+                queue.waiting.remove(&id);
+                queue.removed.push(id);
+            }
+        }
+    }
+
+    pub fn start_vectors(&mut self) {
+        self.vectors = Some(Queue { waiting: self.docs.keys().copied().collect(), removed: Vec::new() });
+    }
+
+    pub fn next_words(&mut self, most: usize) -> Batch {
+        self.words.next(&self.docs, most)
+    }
+
+    pub fn next_vectors(&mut self, most: usize) -> Batch {
+        self.vectors.get_or_insert_default().next(&self.docs, most)
+    }
+
+    /// Both queues go oldest first, so the longer one holds the other.
+    pub fn pending(&self) -> usize {
+        self.words.pending().max(self.vectors.as_ref().map_or(0, Queue::pending))
+    }
+
+    fn queues(&mut self) -> impl Iterator<Item = &mut Queue> {
+        [&mut self.words].into_iter().chain(&mut self.vectors)
+    }
+}

@@ -1,0 +1,107 @@
+//! Embeddings from an OpenAI-compatible API.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use reqwest::StatusCode;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use url::Url;
+
+use super::http;
+
+/// Queries in flight. One more is answered by keywords.
+const QUEUE: usize = 32;
+const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
+const CARDS_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The endpoint works, but not for these texts, so sending them again is of no use.
+#[derive(Debug, thiserror::Error)]
+#[error("the embeddings endpoint refused the request with {0}: check --model and the endpoint's log")]
+pub struct Refused(StatusCode);
+
+pub struct Endpoint {
+    client: reqwest::Client,
+    url: Url,
+    model: String,
+    queue: Semaphore,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    data: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Endpoint {
+    /// `url` is the API's base, or its `embeddings` route.
+    pub fn new(url: &Url, key: Option<&str>, model: &str) -> anyhow::Result<Self> {
+        ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            "--embeddings-url must start with http:// or https://"
+        );
+        let mut url = url.clone();
+        let base = url.path().trim_end_matches('/').trim_end_matches("/embeddings");
+        url.set_path(&format!("{base}/embeddings"));
+        let mut headers = HeaderMap::new();
+        if let Some(key) = key.filter(|key| !key.is_empty()) {
+            let mut value = HeaderValue::try_from(format!("Bearer {key}"))
+                .context("--embeddings-key holds a control character: give the key alone")?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        let client = http::client().default_headers(headers).build()?;
+        Ok(Self { client, url, model: model.to_owned(), queue: Semaphore::new(QUEUE) })
+    }
+
+    /// Leaves out the address's credentials and query, which change without changing the vectors.
+    pub fn identity(&self) -> String {
+        format!("endpoint {}{} {}", self.url.origin().ascii_serialization(), self.url.path(), self.model)
+    }
+
+    /// `None` when the queue is full.
+    pub async fn embed_query(&self, text: &str) -> anyhow::Result<Option<Vec<f32>>> {
+        let Ok(_place) = self.queue.try_acquire() else { return Ok(None) };
+        Ok(self.post(&[text], QUERY_TIMEOUT).await?.pop())
+    }
+
+    pub async fn embed_cards(&self, texts: &[&str]) -> anyhow::Result<Vec<Vec<f32>>> {
+        self.post(texts, CARDS_TIMEOUT).await
+    }
+
+    /// Errors reach `/v1/status`, so they quote neither the address nor the reply: both can hold the key.
+    async fn post(&self, texts: &[&str], timeout: Duration) -> anyhow::Result<Vec<Vec<f32>>> {
+        let body = serde_json::json!({ "model": self.model, "input": texts });
+        let reply = self.client.post(self.url.clone()).json(&body).timeout(timeout).send().await;
+        let reply =
+            reply.map_err(reqwest::Error::without_url).context("the embeddings endpoint did not answer")?;
+        let status = reply.status();
+        match status.as_u16() {
+            200 => {}
+            400 | 413 | 422 => bail!(Refused(status)),
+            401 | 403 => bail!("the embeddings endpoint answered {status}: check --embeddings-key"),
+            404 | 405 => {
+                bail!("the embeddings endpoint answered {status}: check --embeddings-url and --model")
+            }
+            _ => bail!("the embeddings endpoint answered {status}"),
+        }
+        let Ok(Reply { mut data }) = reply.json().await else {
+            bail!("the embeddings endpoint did not answer with a list of embeddings: check --embeddings-url");
+        };
+        ensure!(
+            data.len() == texts.len(),
+            "the embeddings endpoint gave {} vectors for {} texts",
+            data.len(),
+            texts.len()
+        );
+        data.sort_by_key(|item| item.index);
+        Ok(data.into_iter().map(|item| item.embedding).collect())
+    }
+}

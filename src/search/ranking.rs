@@ -1,0 +1,172 @@
+//! Answering one query: exact names, words and meaning together.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::backlog::Doc;
+use super::keyword::{self, Keywords, Match};
+use super::score::{self, DEFAULT_MIN_SCORE, Meaning};
+use super::semantic::Semantic;
+use super::text_index::Exact;
+use super::vectors::{CardVectors, QueryVector};
+use super::{DocId, passages, words};
+use crate::card::Card;
+
+/// A skill is named when it scores at least this share of the card's best.
+const NEAR_BEST_SKILL: f32 = 0.6;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hit {
+    pub doc: DocId,
+    pub score: f32,
+}
+
+#[derive(Default)]
+pub struct Ranking {
+    /// Every card at or above the cut-off, in no order. One that was just removed may still be here.
+    pub hits: Vec<Hit>,
+    exact_key: String,
+    words: keyword::Query,
+    reading: Option<Reading>,
+}
+
+/// A query as the model read it.
+#[derive(Clone)]
+struct Reading {
+    semantic: Arc<Semantic>,
+    vector: Arc<QueryVector>,
+    trust: f32,
+}
+
+impl Reading {
+    async fn of_text(semantic: &Arc<Semantic>, text: &str) -> Option<Self> {
+        let trust = Some(semantic.calibration.trust(text)).filter(|&trust| trust > 0.0)?;
+        Some(Self { semantic: semantic.clone(), vector: semantic.query_vector(text).await?, trust })
+    }
+
+    fn of_card(semantic: &Arc<Semantic>, doc: &Doc) -> Option<Self> {
+        let trust =
+            Some(semantic.calibration.trust(&passages::whole(&doc.card))).filter(|&trust| trust > 0.0)?;
+        let vector = Arc::new(semantic.with_card(doc.id, CardVectors::whole)?);
+        Some(Self { semantic: semantic.clone(), vector, trust })
+    }
+
+    /// Scores the cards that have vectors, and those in `words` that have none yet by their words alone.
+    async fn hits(
+        &self,
+        mut words: HashMap<DocId, Match>,
+        min_score: f32,
+        cosine: fn(&CardVectors, &QueryVector) -> f32,
+        score: impl Fn(Match, Meaning) -> f32 + Send + 'static,
+    ) -> anyhow::Result<Vec<Hit>> {
+        let (vector, trust) = (self.vector.clone(), self.trust);
+        let scan = self.semantic.scan(move |table, calibration| {
+            let mut hits = Vec::new();
+            for (&doc, vectors) in table {
+                let meaning = Meaning { similarity: calibration.similarity(cosine(vectors, &vector)), trust };
+                keep(&mut hits, doc, score(words.remove(&doc).unwrap_or_default(), meaning), min_score);
+            }
+            for (doc, words) in words {
+                keep(&mut hits, doc, score(words, Meaning::default()), min_score);
+            }
+            hits
+        });
+        scan.await
+    }
+}
+
+fn keep(hits: &mut Vec<Hit>, doc: DocId, score: f32, min_score: f32) {
+    if score >= min_score {
+        hits.push(Hit { doc, score });
+    }
+}
+
+impl Ranking {
+    pub(super) async fn of_text(
+        keywords: &Keywords,
+        semantic: Option<&Arc<Semantic>>,
+        text: &str,
+        min_score: f32,
+    ) -> anyhow::Result<Self> {
+        let reading = match semantic {
+            Some(semantic) => Reading::of_text(semantic, text).await,
+            None => None,
+        };
+        let mut hits = Vec::new();
+        let query = if let Some(reading) = &reading {
+            let mut matches = HashMap::default();
+            let query = keywords.search([text], |doc, words| _ = matches.insert(doc, words))?;
+            hits = reading.hits(matches, min_score, CardVectors::cosine, score::relevance).await?;
+            query
+        } else {
+            keywords.search([text], |doc, words| {
+                keep(&mut hits, doc, score::relevance(words, Meaning::default()), min_score);
+            })?
+        };
+        let mut ranking = Self { hits, exact_key: words::exact_key(text), words: query, reading };
+        ranking.raise_exact(keywords, min_score)?;
+        Ok(ranking)
+    }
+
+    pub(super) async fn of_card(
+        keywords: &Keywords,
+        semantic: Option<&Arc<Semantic>>,
+        doc: &Doc,
+    ) -> anyhow::Result<Self> {
+        let mut matches = HashMap::default();
+        let texts = words::card_texts(&doc.name, &doc.card);
+        let query = keywords.search(texts, |doc, words| _ = matches.insert(doc, words))?;
+        let own = matches.get(&doc.id).map_or_else(|| query.plain_strength(), |words| words.strength);
+        let likeness =
+            move |words: Match, meaning| score::likeness(words.strength / own.max(f32::EPSILON), meaning);
+
+        let reading = semantic.and_then(|semantic| Reading::of_card(semantic, doc));
+        let mut hits = Vec::new();
+        if let Some(reading) = &reading {
+            hits = reading.hits(matches, DEFAULT_MIN_SCORE, CardVectors::whole_cosine, likeness).await?;
+        } else {
+            for (doc, words) in matches {
+                keep(&mut hits, doc, likeness(words, Meaning::default()), DEFAULT_MIN_SCORE);
+            }
+        }
+        hits.retain(|hit| hit.doc != doc.id);
+        Ok(Self { hits, exact_key: String::new(), words: query, reading })
+    }
+
+    fn raise_exact(&mut self, keywords: &Keywords, min_score: f32) -> tantivy::Result<()> {
+        if self.exact_key.is_empty() {
+            return Ok(());
+        }
+        let mut exact = HashMap::default();
+        for (kind, score) in [(Exact::SkillId, score::EXACT_SKILL_ID), (Exact::Name, score::EXACT_NAME)] {
+            exact.extend(keywords.exact(kind, &self.exact_key)?.into_iter().map(|doc| (doc, score)));
+        }
+        if !exact.is_empty() {
+            self.hits.retain(|hit| !exact.contains_key(&hit.doc));
+            exact.into_iter().for_each(|(doc, score)| keep(&mut self.hits, doc, score, min_score));
+        }
+        Ok(())
+    }
+
+    /// The skills that answer the query, as indexes into `card.skills`, best first.
+    pub fn matched_skills(&self, doc: DocId, card: &Card) -> Vec<usize> {
+        let meanings = self.reading.as_ref().and_then(|Reading { semantic, vector, trust }| {
+            let meaning =
+                |cosine| Meaning { similarity: semantic.calibration.similarity(cosine), trust: *trust };
+            semantic.with_card(doc, |vectors| vectors.skill_cosines(vector).map(meaning).collect::<Vec<_>>())
+        });
+        let meanings = meanings.unwrap_or_default();
+        let scores = card.skills.iter().enumerate().filter_map(|(at, skill)| {
+            let is_exact = !self.exact_key.is_empty() && words::exact_key(&skill.id) == self.exact_key;
+            let score =
+                score::skill(self.words.coverage(skill), meanings.get(at).copied().unwrap_or_default());
+            (is_exact || score.is_some()).then(|| (at, is_exact, score.unwrap_or_default()))
+        });
+        let mut scores: Vec<_> = scores.collect();
+        let best = scores.iter().fold(0.0, |best, &(_, _, score)| score.max(best));
+        scores.retain(|&(_, is_exact, score)| is_exact || score >= NEAR_BEST_SKILL * best);
+        scores.sort_by(|a, b| b.1.cmp(&a.1).then(b.2.total_cmp(&a.2)));
+        scores.into_iter().map(|(at, ..)| at).collect()
+    }
+}

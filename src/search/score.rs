@@ -1,0 +1,48 @@
+//! The scale from 0 to 1 on which words and meaning are blended.
+
+use super::keyword::Match;
+
+/// Below this a card is more likely unrelated than not. `benches/cutoff.py` measures its errors.
+pub const DEFAULT_MIN_SCORE: f32 = 0.3;
+
+pub const EXACT_NAME: f32 = 1.0;
+pub const EXACT_SKILL_ID: f32 = 0.99;
+/// What any other score stays under.
+const CEILING: f32 = 0.98;
+
+/// The weights put the cut-off at a like point with and without a model.
+const WORDS_ALONE: f32 = 2.0;
+const WORDS_BESIDE_MEANING: f32 = 0.45;
+const MEANING: f32 = 0.9;
+/// Enough that a card with every word of the query passes the cut-off, however long it is.
+const EVERY_WORD: f32 = 0.33;
+
+/// A model's view of a card.
+#[derive(Clone, Copy, Default)]
+pub struct Meaning {
+    /// 0 for unrelated texts, 1 for equal ones.
+    pub similarity: f32,
+    /// How far the model can read the query. At 0 the words decide alone.
+    pub trust: f32,
+}
+
+/// How well a card answers a query.
+pub fn relevance(words: Match, meaning: Meaning) -> f32 {
+    let alone = WORDS_ALONE * words.strength;
+    let blended = (MEANING * meaning.similarity + WORDS_BESIDE_MEANING * words.strength).max(0.0);
+    let evidence = alone + meaning.trust * (blended - alone) + EVERY_WORD * words.coverage.powi(4);
+    CEILING * evidence / (1.0 + evidence * evidence).sqrt()
+}
+
+/// How alike two cards are. `shared` is the other card's word score as a share of the first's own.
+pub fn likeness(shared: f32, meaning: Meaning) -> f32 {
+    let alone = shared.min(1.0).sqrt();
+    let blended = 0.7 * meaning.similarity + 0.3 * alone;
+    (alone + meaning.trust * (blended - alone)).clamp(0.0, 1.0)
+}
+
+/// How well one skill answers a query, or `None` where nothing speaks for it.
+pub fn skill(coverage: f32, meaning: Meaning) -> Option<f32> {
+    let similarity = meaning.trust * meaning.similarity.max(0.0);
+    (coverage > 0.0 || similarity >= 0.25).then(|| similarity + WORDS_BESIDE_MEANING * coverage.sqrt())
+}

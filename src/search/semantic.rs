@@ -1,0 +1,125 @@
+//! A model that is ready, with the vectors of the cards and of recent queries.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lru::LruCache;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
+
+use super::backlog::Doc;
+use super::calibration::{self, Calibration};
+use super::embedder::Embedder;
+use super::endpoint::Refused;
+use super::vectors::{CardVectors, QueryVector, Table};
+use super::{DocId, passages};
+
+const RECENT_QUERIES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+/// How long queries leave a failing model alone, so that they do not each wait for its timeout.
+const REST: Duration = Duration::from_secs(5);
+
+pub struct Semantic {
+    embedder: Embedder,
+    pub calibration: Calibration,
+    table: RwLock<Table>,
+    recent: Mutex<LruCache<String, Arc<QueryVector>>>,
+    /// The latest failure, until the model next succeeds.
+    failure: Mutex<Option<(Instant, String)>>,
+    scans: Arc<Semaphore>,
+}
+
+impl Semantic {
+    pub async fn new(embedder: Embedder) -> anyhow::Result<Self> {
+        let samples = calibration::samples();
+        let vectors = embedder.passages(samples.iter().copied()).await?;
+        let vectors: Vec<&[u8]> = samples.iter().map(|text| vectors[text].as_slice()).collect();
+        let calibration = Calibration::new(&vectors);
+        tracing::debug!(?calibration, "calibrated the model");
+        Ok(Self {
+            embedder,
+            calibration,
+            table: RwLock::default(),
+            recent: Mutex::new(LruCache::new(RECENT_QUERIES)),
+            failure: Mutex::default(),
+            scans: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
+        })
+    }
+
+    /// `None` where the model is too busy or failing.
+    pub async fn query_vector(&self, text: &str) -> Option<Arc<QueryVector>> {
+        let text = passages::clip(text);
+        if let Some(vector) = self.recent.lock().get(text) {
+            return Some(vector.clone());
+        }
+        if self.failure.lock().as_ref().is_some_and(|(at, _)| at.elapsed() < REST) {
+            return None;
+        }
+        let result = self.embedder.query(text).await.transpose()?;
+        let vector = Arc::new(QueryVector::new(&self.noting(result).ok()?));
+        self.recent.lock().put(text.to_owned(), vector.clone());
+        Some(vector)
+    }
+
+    /// Gives all of `docs` their vectors, or none of them.
+    pub async fn add(self: &Arc<Self>, docs: &[Arc<Doc>]) -> anyhow::Result<()> {
+        let passages: Vec<Vec<String>> = docs.iter().map(|doc| passages::of_card(&doc.card)).collect();
+        let vectors =
+            self.noting(self.embedder.passages(passages.iter().flatten().map(String::as_str)).await)?;
+        let cards = docs.iter().zip(&passages).map(|(doc, passages)| {
+            let vectors: Vec<&[u8]> = passages.iter().map(|text| vectors[text.as_str()].as_slice()).collect();
+            (doc.id, CardVectors::new(&vectors))
+        });
+        let cards: Vec<_> = cards.collect();
+        self.change(|table| table.extend(cards)).await;
+        Ok(())
+    }
+
+    pub async fn remove(self: &Arc<Self>, docs: Vec<DocId>) {
+        if !docs.is_empty() {
+            self.change(move |table| docs.iter().for_each(|doc| drop(table.swap_remove(doc)))).await;
+        }
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.failure.lock().as_ref().map(|(_, why)| why.clone())
+    }
+
+    pub fn with_card<T>(&self, doc: DocId, read: impl FnOnce(&CardVectors) -> T) -> Option<T> {
+        self.table.read().get(&doc).map(read)
+    }
+
+    /// Reads every card's vectors, off the request threads.
+    pub async fn scan<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Table, &Calibration) -> T + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (this, turn) = (self.clone(), self.scans.clone().acquire_owned().await?);
+        let scan = move || {
+            let _turn = turn;
+            read(&this.table.read(), &this.calibration)
+        };
+        Ok(tokio::task::spawn_blocking(scan).await?)
+    }
+
+    /// Waits for running scans on a thread of its own.
+    async fn change(self: &Arc<Self>, change: impl FnOnce(&mut Table) + Send + 'static) {
+        let this = self.clone();
+        // It fails only when the runtime shuts down.
+        tokio::task::spawn_blocking(move || change(&mut this.table.write())).await.ok();
+    }
+
+    /// Keeps track of whether the model works. Refusing one text is no failure of the model.
+    fn noting<T>(&self, result: anyhow::Result<T>) -> anyhow::Result<T> {
+        match &result {
+            Ok(_) if self.failure.lock().take().is_some() => tracing::info!("the model works again"),
+            Err(error) if !error.is::<Refused>() => {
+                if self.failure.lock().replace((Instant::now(), format!("{error:#}"))).is_none() {
+                    tracing::warn!("keyword search serves: {error:#}");
+                }
+            }
+            _ => {}
+        }
+        result
+    }
+}
