@@ -1,0 +1,144 @@
+"""An echo agent on whichever official A2A SDK is installed: 0.2, 0.3 or 1.x.
+
+Prints `listening` once it accepts connections, and `task` whenever it is made to run one.
+The card is always served over HTTP on --port. A gRPC endpoint takes a free port, which the card names.
+"""
+
+import argparse
+import asyncio
+import logging
+import socket
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from a2a.server.agent_execution import AgentExecutor, RequestContext
+from a2a.server.events import EventQueue
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.tasks import InMemoryTaskStore
+from a2a.types import AgentCard
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Mount, Route
+
+GENERATION: str = version("a2a-sdk")[:3] if version("a2a-sdk").startswith("0.") else "1.0"
+PATH = "/a2a"
+
+
+class Echo(AgentExecutor):
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        if GENERATION == "1.0":
+            from a2a.helpers.proto_helpers import new_text_message
+        else:
+            from a2a.utils import new_agent_text_message as new_text_message
+
+        print("task", flush=True)
+        await event_queue.enqueue_event(new_text_message(f"echo: {context.get_user_input()}"))
+
+    async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        print("task", flush=True)
+
+
+def describe(args: argparse.Namespace, url: str, protocol: str) -> dict[str, Any]:
+    """The card in the shape of the given protocol version."""
+    card = {
+        "name": args.name,
+        "description": f"{args.name} repeats what it is told.",
+        "version": args.version,
+        "capabilities": {},
+        "defaultInputModes": ["text/plain"],
+        "defaultOutputModes": ["text/plain"],
+        "skills": [
+            {"id": args.skill, "name": args.skill, "description": f"Stands for {args.skill}.", "tags": ["echo"]}
+        ],
+    }
+    if protocol.startswith("0."):
+        return card | {"url": url, "preferredTransport": args.binding, "protocolVersion": protocol}
+    return card | {"supportedInterfaces": [{"url": url, "protocolBinding": args.binding, "protocolVersion": protocol}]}
+
+
+def current_app(args: argparse.Namespace, url: str, grpc_server: Any) -> Starlette:
+    from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+    from google.protobuf.json_format import ParseDict
+
+    card = ParseDict(describe(args, url, "1.0"), AgentCard())
+    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card)
+    routes = create_agent_card_routes(card)
+    if args.binding == "JSONRPC":
+        routes += create_jsonrpc_routes(handler, PATH)
+    elif args.binding == "HTTP+JSON":
+        routes.append(Mount(PATH, routes=create_rest_routes(handler)))
+    else:
+        from a2a.server.request_handlers import GrpcHandler
+        from a2a.types.a2a_pb2_grpc import add_A2AServiceServicer_to_server
+
+        add_A2AServiceServicer_to_server(GrpcHandler(handler), grpc_server)
+    return Starlette(routes=routes)
+
+
+def legacy_app(args: argparse.Namespace, url: str, grpc_server: Any) -> Starlette:
+    from a2a.server import apps
+
+    card = AgentCard.model_validate(describe(args, url, AgentCard.model_fields["protocol_version"].default))
+    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore())
+    if args.binding == "HTTP+JSON":
+        app = apps.A2ARESTFastAPIApplication(card, handler).build(rpc_url=PATH)
+        # The SDK puts the card below the endpoint's path, where no client looks.
+        serve_card(app, card.model_dump(mode="json", by_alias=True, exclude_none=True))
+        return app
+    app = apps.A2AStarletteApplication(card, handler).build(rpc_url=PATH)
+    if args.binding == "GRPC":
+        from a2a.grpc.a2a_pb2_grpc import add_A2AServiceServicer_to_server
+        from a2a.server.request_handlers import GrpcHandler
+
+        add_A2AServiceServicer_to_server(GrpcHandler(card, handler), grpc_server)
+        app.router.routes = [route for route in app.routes if route.path != PATH]
+    return app
+
+
+def serve_card(app: Starlette, card: dict[str, Any]) -> None:
+    """Serves a card at this SDK's well-known path, ahead of the SDK's own route."""
+
+    async def respond(_: Request) -> JSONResponse:
+        return JSONResponse(card)
+
+    file = "agent.json" if GENERATION == "0.2" else "agent-card.json"
+    app.router.routes.insert(0, Route(f"/.well-known/{file}", respond))
+
+
+async def serve(args: argparse.Namespace) -> None:
+    listener = socket.create_server(("127.0.0.1", args.port))
+    url, grpc_server = f"http://127.0.0.1:{args.port}{PATH}", None
+    if args.binding == "GRPC":
+        import grpc
+
+        grpc_server = grpc.aio.server()
+        url = f"127.0.0.1:{grpc_server.add_insecure_port('127.0.0.1:0')}"
+    app = (current_app if GENERATION == "1.0" else legacy_app)(args, url, grpc_server)
+    if args.claim:
+        serve_card(app, describe(args, url, args.claim))
+    if grpc_server:
+        await grpc_server.start()
+    print("listening", flush=True)
+    await uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listener])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--name", default="Echo")
+    parser.add_argument("--skill", default="echo")
+    parser.add_argument("--version", default="1.0.0", help="the agent's own version")
+    parser.add_argument("--binding", choices=["JSONRPC", "HTTP+JSON", "GRPC"], default="JSONRPC")
+    parser.add_argument("--claim", metavar="VERSION", help="the A2A version that the card claims, true or not")
+    args = parser.parse_args()
+    if GENERATION == "0.2" and args.binding == "HTTP+JSON":
+        parser.error("a2a-sdk 0.2 has no HTTP+JSON server")
+    # The SDKs log a traceback for every task that is not found, which is what each probe asks for.
+    logging.disable(logging.CRITICAL)
+    asyncio.run(serve(args))
+
+
+if __name__ == "__main__":
+    main()
