@@ -3,6 +3,9 @@
 use compact_str::CompactString;
 use serde_json::Value;
 
+use super::security::{Requirement, Security};
+use super::text::{clip, fold};
+
 /// What an agent says about itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Card {
@@ -19,6 +22,31 @@ pub struct Card {
     pub input_modes: Vec<CompactString>,
     pub output_modes: Vec<CompactString>,
     pub skills: Vec<Skill>,
+    /// `None` for a card that declares no scheme.
+    pub security: Option<Box<Security>>,
+}
+
+/// The shape in which a card was written, which is often not the version that it declares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generation {
+    V01,
+    V02,
+    V03,
+    V1,
+    /// Both `supportedInterfaces` and a root `url`.
+    Hybrid,
+}
+
+impl Generation {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::V01 => "0.1",
+            Self::V02 => "0.2",
+            Self::V03 => "0.3",
+            Self::V1 => "1.0",
+            Self::Hybrid => "hybrid",
+        }
+    }
 }
 
 /// One address at which the agent can be called.
@@ -26,7 +54,7 @@ pub struct Card {
 pub struct Interface {
     pub url: String,
     pub binding: Binding,
-    /// Major and minor only, such as `0.3`.
+    /// Major and minor only, such as `0.3`. For MCP, the version as written.
     pub protocol_version: CompactString,
     pub tenant: Option<CompactString>,
     /// A loopback address in a card that came from another host. It would lead callers to themselves.
@@ -45,6 +73,25 @@ pub enum Binding {
 }
 
 impl Binding {
+    /// Reads any spelling. A URI names a custom binding, whatever words it holds.
+    pub fn parse(name: &str) -> Self {
+        let name = name.trim();
+        let folded = if name.contains(':') { CompactString::default() } else { fold(name) };
+        match folded.as_str() {
+            other if other.contains("mcp") || other == "streamablehttp" => Self::Mcp,
+            other if other.contains("jsonrpc") => Self::JsonRpc,
+            "httpjson" | "httpsjson" | "jsonhttp" | "rest" | "restful" | "restjson" | "httprest" | "http"
+            | "https" => Self::HttpJson,
+            "grpc" | "grpcs" => Self::Grpc,
+            _ => Self::Other(clip(name, 256).into()),
+        }
+    }
+
+    /// One of the three bindings that A2A defines.
+    pub fn is_standard(&self) -> bool {
+        matches!(self, Self::JsonRpc | Self::HttpJson | Self::Grpc)
+    }
+
     pub fn as_str(&self) -> &str {
         match self {
             Self::JsonRpc => "JSONRPC",
@@ -88,4 +135,6 @@ pub struct Skill {
     /// Empty where the card's defaults apply.
     pub input_modes: Vec<CompactString>,
     pub output_modes: Vec<CompactString>,
+    /// Alternatives that this skill asks for. Empty where the card's apply.
+    pub security: Vec<Requirement>,
 }

@@ -1,5 +1,19 @@
 //! Bytes to a canonical card and back. Nothing here does I/O.
 
 mod canonical;
+mod diff;
+mod findings;
+mod read;
+mod render;
+mod security;
+pub mod signature;
+mod text;
+mod version;
 
 pub use canonical::*;
+pub use diff::*;
+pub use findings::*;
+pub use read::*;
+pub use render::*;
+pub use security::*;
+pub use version::*;

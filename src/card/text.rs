@@ -1,0 +1,39 @@
+//! Comparing and shortening the words that cards use.
+
+use compact_str::CompactString;
+
+/// Lower case, with only letters and digits: `API-Key` and `api_key` both give `apikey`.
+pub fn fold(text: &str) -> CompactString {
+    text.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Whether two keys differ only in case, `_` and `-`.
+pub fn same_key(left: &str, right: &str) -> bool {
+    fn letters(key: &str) -> impl Iterator<Item = u8> {
+        key.bytes().filter(|b| !matches!(b, b'_' | b'-')).map(|b| b.to_ascii_lowercase())
+    }
+    // A leading underscore marks a private key, and the first letter settles most comparisons.
+    let first = |key: &str| key.as_bytes().first().map(u8::to_ascii_lowercase);
+    first(left) == first(right) && letters(left).eq(letters(right))
+}
+
+pub fn contains_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
+}
+
+/// At most `bytes` bytes, cut between characters.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// A card's own words inside a message: short, quoted, and without control characters.
+pub fn quoted(text: &str) -> String {
+    let shown = clip(text, 120);
+    let more = if shown.len() < text.len() { "…" } else { "" };
+    format!("`{}{more}`", shown.replace(char::is_control, " "))
+}
+
+/// One step of a JSON pointer (RFC 6901).
+pub fn pointer_step(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
