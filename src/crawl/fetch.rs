@@ -1,0 +1,167 @@
+//! One request, and what its outcome means to a crawl.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use chrono::{DateTime, NaiveDateTime, Utc};
+use http::header::{ETAG, LAST_MODIFIED, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use url::Url;
+
+use super::harvest::one_line;
+use super::hosts::Hosts;
+use crate::egress::{self, Client, Reply, Request};
+
+/// Why an address did not give what was sought.
+#[derive(Clone, Debug)]
+pub struct Miss {
+    pub cause: Cause,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Gone,
+    /// Something else is there: a web page, an error body, a demand to log in.
+    Foreign,
+    /// The right kind of document, but not usable.
+    Invalid,
+    /// The server failed.
+    Temporary,
+    /// No answer at all.
+    Silent,
+    /// The server asked to be left alone.
+    Busy {
+        rate_limited: bool,
+        retry_after: Option<Duration>,
+    },
+    /// Refused by the egress rules.
+    Forbidden,
+    /// Not asked, for robots.txt or one of our bounds.
+    Skipped,
+}
+
+impl Cause {
+    /// Whether asking again may well succeed, so that the miss says nothing about what is there.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Temporary | Self::Silent | Self::Busy { .. })
+    }
+}
+
+impl Miss {
+    pub fn new(cause: Cause, text: impl Display) -> Self {
+        Self { cause, text: one_line(&text.to_string()) }
+    }
+
+    pub fn of_status(status: StatusCode, headers: &HeaderMap) -> Self {
+        let cause = match status.as_u16() {
+            404 | 410 => Cause::Gone,
+            code @ (429 | 503) => {
+                let retry_after = text(headers, RETRY_AFTER).and_then(|value| wait(&value, Utc::now()));
+                Cause::Busy { rate_limited: code == 429, retry_after }
+            }
+            408 | 500 | 502.. => Cause::Temporary,
+            _ => Cause::Foreign,
+        };
+        Self::new(cause, format!("HTTP {status}"))
+    }
+}
+
+impl From<egress::Error> for Miss {
+    fn from(error: egress::Error) -> Self {
+        let cause = match &error {
+            egress::Error::Forbidden(_) => Cause::Forbidden,
+            egress::Error::TooLarge(_) | egress::Error::Invalid(_) => Cause::Invalid,
+            egress::Error::Redirect(_) => Cause::Foreign,
+            _ => Cause::Silent,
+        };
+        Self::new(cause, error)
+    }
+}
+
+/// `Retry-After` holds seconds, or a date in any of HTTP's three formats.
+fn wait(value: &str, now: DateTime<Utc>) -> Option<Duration> {
+    if let Ok(seconds) = value.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let formats = ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"];
+    let date = formats.iter().find_map(|format| NaiveDateTime::parse_from_str(value, format).ok())?;
+    Some((date.and_utc() - now).to_std().unwrap_or_default())
+}
+
+fn text(headers: &HeaderMap, name: http::HeaderName) -> Option<String> {
+    Some(headers.get(name)?.to_str().ok()?.to_owned())
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Validators {
+    etag: Option<String>,
+    last_modified: Option<String>,
+}
+
+impl Validators {
+    pub fn of(headers: &HeaderMap) -> Self {
+        let short = |name| text(headers, name).filter(|value| value.len() <= 256);
+        Self { etag: short(ETAG), last_modified: short(LAST_MODIFIED) }
+    }
+
+    /// An ETag goes alone: a date misses a second change within one second, and some servers go by the date.
+    fn condition(&self) -> Option<(&'static str, &str)> {
+        let by_date = || Some(("if-modified-since", self.last_modified.as_deref()?));
+        self.etag.as_deref().map(|etag| ("if-none-match", etag)).or_else(by_date)
+    }
+}
+
+pub struct Fetcher {
+    pub client: Client,
+    pub hosts: Hosts,
+}
+
+impl Fetcher {
+    /// Gives a 2xx reply, or a 304 if there were validators.
+    pub async fn get(
+        &self,
+        url: &Url,
+        accept: &str,
+        known: &Validators,
+        max_bytes: usize,
+    ) -> Result<Reply, Miss> {
+        // Servers that tailor their card to the caller lose least in 1.0.
+        let mut request = Request::get(url.clone())
+            .header("accept", accept)
+            .header("a2a-version", "1.0")
+            .max_bytes(max_bytes);
+        if let Some((name, value)) = known.condition() {
+            request = request.header(name, value);
+        }
+        let _turn = self.hosts.turn(url).await;
+        let reply = self.client.send(request).await?;
+        if reply.status.is_success()
+            || reply.status == StatusCode::NOT_MODIFIED && known.condition().is_some()
+        {
+            Ok(reply)
+        } else {
+            Err(Miss::of_status(reply.status, &reply.headers))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = "1994-11-06T08:49:00Z".parse().unwrap();
+        for value in [
+            "37",
+            "Sun, 06 Nov 1994 08:49:37 GMT",
+            "Sunday, 06-Nov-94 08:49:37 GMT",
+            "Sun Nov  6 08:49:37 1994",
+        ] {
+            assert_eq!(wait(value, now), Some(Duration::from_secs(37)), "{value}");
+        }
+        assert_eq!(wait("Sat, 05 Nov 1994 08:49:37 GMT", now), Some(Duration::ZERO));
+        assert_eq!(wait("soon", now), None);
+    }
+}

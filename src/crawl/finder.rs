@@ -1,0 +1,122 @@
+//! One crawl of one address: search, walk, and tell what changed since the last.
+
+use std::sync::Arc;
+
+use super::address::Address;
+use super::fetch::Fetcher;
+use super::harvest::{Entry, EntryState, Failure, Harvest, one_line};
+use super::hosts::Hosts;
+use super::memo::{Contents, Memo, Place, Seen};
+use super::robots::Robots;
+use super::search::{Found, Search};
+use super::visit::{Got, Visit};
+use super::walk::{BOUNDS, Bounds, Outcome, Walk};
+use crate::egress::Client;
+
+/// Shared by all sources, so that the bound per host holds across them.
+pub struct Finder {
+    fetcher: Fetcher,
+    robots: Robots,
+    pub(super) bounds: Bounds,
+}
+
+impl Finder {
+    pub fn new(client: Client) -> Self {
+        Self { fetcher: Fetcher { client, hosts: Hosts::default() }, robots: Robots::new(), bounds: BOUNDS }
+    }
+
+    /// Finds the cards behind `address`. `memo` changes only on success.
+    pub async fn find(&self, address: &Address, memo: &mut Memo) -> Result<Harvest, Failure> {
+        let mut crawl = self.crawl(address, memo, memo.is_due_in_full()).await?;
+        if crawl.lacks_bytes {
+            crawl = self.crawl(address, memo, true).await?;
+        }
+        crawl.memo.contents = Arc::new(crawl.contents);
+        *memo = crawl.memo;
+        Ok(crawl.harvest)
+    }
+
+    async fn crawl(&self, address: &Address, before: &Memo, in_full: bool) -> Result<Crawl, Failure> {
+        let nothing = Contents::default();
+        let known = if in_full { &nothing } else { &*before.contents };
+        let visit = Visit { fetcher: &self.fetcher, robots: &self.robots, known, bytes_read: 0.into() };
+
+        let mut search = Search::new(&visit, &before.places);
+        let mut found = if in_full { None } else { search.revisit().await };
+        if found.is_none() {
+            found = search.search(address).await;
+        }
+        let Some(Found { places, own, manifests, gaps }) = found else { return Err(search.failure) };
+        drop(search);
+
+        let is_catalogue = !manifests.is_empty() || !gaps.is_empty();
+        let mut harvest = Harvest { is_catalogue, complete: !places.partial, ..Harvest::default() };
+        gaps.iter().for_each(|gap| harvest.note_gap(gap));
+        if let (Some(Place::Document(url)), None) = (&before.places.own, &own) {
+            harvest.note(&format!("{url}: the card is gone"));
+        }
+        let walk = Walk::new(&visit, self.bounds);
+        let mut listed = walk.list(manifests, &mut harvest).await;
+        let outcomes = walk.collect(&mut listed, &mut harvest).await;
+
+        let own_key = own.as_ref().and_then(|own| {
+            let place = places.own.as_ref();
+            listing_of(own, place, &outcomes).or_else(|| still_in_doubt(before, &outcomes, harvest.complete))
+        });
+        let own = own.filter(|_| own_key.is_none());
+        let mut crawl = Crawl {
+            harvest,
+            memo: Memo { crawls: before.crawls.wrapping_add(1), places, own_key, contents: Arc::default() },
+            contents: Contents { manifests: listed.manifests, ..Contents::default() },
+            lacks_bytes: false,
+        };
+        if let Some(own) = own {
+            crawl.add(String::new(), None, own, known);
+        }
+        for Outcome { key, identifier, card, .. } in outcomes {
+            crawl.add(key, Some(identifier), card, known);
+        }
+        Ok(crawl)
+    }
+}
+
+/// The key of the catalogue's entry for the address's own card.
+fn listing_of(own: &Result<Got, String>, place: Option<&Place>, outcomes: &[Outcome]) -> Option<String> {
+    let is_own = |outcome: &&Outcome| match (own, &outcome.card) {
+        (Ok(own), Ok(listed)) => own.card.fingerprint.agent == listed.card.fingerprint.agent,
+        // The listed copy may be shut off by robots.txt, which does not bind the user's own address.
+        (Ok(_), Err(_)) => false,
+        (Err(_), _) => matches!(place, Some(Place::Document(url)) if outcome.url.as_ref() == Some(url)),
+    };
+    outcomes.iter().find(is_own).map(|outcome| outcome.key.clone())
+}
+
+/// Last time's entry for the own card, if it could not be read now. The card must not appear a second time.
+fn still_in_doubt(before: &Memo, outcomes: &[Outcome], complete: bool) -> Option<String> {
+    before.own_key.clone().filter(|key| {
+        outcomes.iter().find(|outcome| outcome.key == *key).map_or(!complete, |outcome| outcome.card.is_err())
+    })
+}
+
+struct Crawl {
+    harvest: Harvest,
+    memo: Memo,
+    contents: Contents,
+    /// An unchanged manifest holds an inline card that was never handed over under its present key.
+    lacks_bytes: bool,
+}
+
+impl Crawl {
+    fn add(&mut self, key: String, identifier: Option<String>, card: Result<Got, String>, known: &Contents) {
+        let state = match card {
+            Ok(Got { card, request }) => {
+                let is_same = known.cards.get(&key).is_some_and(|seen| seen.fingerprint == card.fingerprint);
+                self.lacks_bytes |= !is_same && card.state == EntryState::Unchanged;
+                self.contents.cards.insert(key.clone(), Seen { fingerprint: card.fingerprint, request });
+                if is_same { EntryState::Unchanged } else { card.state }
+            }
+            Err(problem) => EntryState::Failed(one_line(&problem)),
+        };
+        self.harvest.entries.push(Entry { key, identifier, state });
+    }
+}

@@ -1,0 +1,105 @@
+//! What a crawl yields: cards, or an account of what was tried.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use url::Url;
+
+const MAX_PROBLEMS: usize = 50;
+const MAX_MESSAGE_CHARS: usize = 500;
+
+/// Everything that was found behind one address.
+#[derive(Clone, Debug, Default)]
+pub struct Harvest {
+    pub entries: Vec<Entry>,
+    pub referrals: Vec<Referral>,
+    pub is_catalogue: bool,
+    /// False when a catalogue could not be read in full, so that a missing entry proves nothing.
+    pub complete: bool,
+    /// Bad entries and skipped parts. A card that failed is reported by its entry.
+    pub problems: Vec<String>,
+}
+
+impl Harvest {
+    pub(super) fn note(&mut self, problem: &str) {
+        let problem = match self.problems.len() {
+            ..MAX_PROBLEMS => one_line(problem),
+            MAX_PROBLEMS => "further problems are not listed".into(),
+            _ => return,
+        };
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    /// Notes a part that was not read.
+    pub(super) fn note_gap(&mut self, problem: &str) {
+        self.complete = false;
+        self.note(problem);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// Stable between crawls. Empty for the address's own card or MCP server; else the identifier, followed by
+    /// a space and the version where the catalogue lists several.
+    pub key: String,
+    /// The catalogue's, byte for byte.
+    pub identifier: Option<String>,
+    pub state: EntryState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum EntryState {
+    /// Original bytes that `card::read` accepts, and the URL of the document that they came from.
+    Fetched {
+        bytes: Bytes,
+        base: Url,
+        mcp: bool,
+    },
+    Unchanged,
+    /// The last good card stands.
+    Failed(String),
+}
+
+/// Another registry that a catalogue names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Referral {
+    pub identifier: String,
+    pub display_name: String,
+    /// The registry's base.
+    pub url: String,
+}
+
+/// Nothing usable was found.
+#[derive(Clone, Debug, Default)]
+pub struct Failure {
+    pub tried: Vec<Attempt>,
+    pub retry_after: Option<Duration>,
+    /// The egress rules refused the address.
+    pub forbidden: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub url: String,
+    pub outcome: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("found no agent card, catalogue or MCP server")?;
+        for (index, Attempt { url, outcome }) in self.tried.iter().enumerate() {
+            write!(f, "{} {url} ({outcome})", if index == 0 { "; tried" } else { "," })?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// Messages quote remote text, and end up in logs and terminals.
+pub(super) fn one_line(text: &str) -> String {
+    text.chars().take(MAX_MESSAGE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

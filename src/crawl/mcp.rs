@@ -1,0 +1,160 @@
+//! Describing a remote MCP server as an A2A 1.0 card. The same server always gives the same bytes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::HeaderMap;
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use super::document::ValidCard;
+use super::fetch::{Cause, Fetcher, Miss};
+use super::server_card::ServerCard;
+use crate::card;
+use crate::egress::mcp::{Error, Session};
+
+/// The capability extension that lists the server's resources and prompts.
+const EXTENSION: &str = "urn:callsign:mcp";
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Of tools, of resources and of prompts.
+const MAX_ITEMS: usize = 1000;
+/// The lengths to which descriptions are cut, in turn, until the card is small enough.
+const DESCRIPTION_CHARS: [usize; 4] = [4000, 500, 100, 0];
+/// Stands in where a server refuses to talk and its Server Card names no revision.
+const ASSUMED_REVISION: &str = "2025-11-25";
+
+/// What a server said about itself.
+#[derive(Default)]
+struct Offer {
+    info: Value,
+    instructions: Option<String>,
+    revision: Option<String>,
+    tools: Vec<Value>,
+    resources: Vec<Value>,
+    prompts: Vec<Value>,
+    is_protected: bool,
+}
+
+pub async fn describe(fetcher: &Fetcher, url: &Url, listed: Option<&ServerCard>) -> Result<ValidCard, Miss> {
+    let offer = match ask(fetcher, url).await {
+        Ok(offer) => offer,
+        // A refusal alone shows no MCP server: any site behind a login gives one.
+        Err(Error::Protected { .. }) if listed.is_some() => Offer { is_protected: true, ..Offer::default() },
+        Err(error) => return Err(miss(error)),
+    };
+    let mut bytes = String::new();
+    for chars in DESCRIPTION_CHARS {
+        bytes = offer.card(url, listed, chars).to_string();
+        if bytes.len() <= card::MAX_BYTES {
+            break;
+        }
+    }
+    ValidCard::read(bytes.into(), listed.map_or(url, |card| &card.base))
+}
+
+fn miss(error: Error) -> Miss {
+    let cause = match error {
+        Error::Egress(error) => return error.into(),
+        Error::NotMcp { status, .. } | Error::Protected { status, .. } => {
+            Miss::of_status(status, &HeaderMap::new()).cause
+        }
+        Error::Failed { .. } | Error::TooLong(_) => Cause::Invalid,
+    };
+    Miss::new(cause, error)
+}
+
+async fn ask(fetcher: &Fetcher, url: &Url) -> Result<Offer, Error> {
+    let _turn = fetcher.hosts.turn(url).await;
+    let session = Session::open(&fetcher.client, url, TIMEOUT).await?;
+    let mut offer = Offer {
+        info: session.info.clone(),
+        instructions: session.instructions.clone(),
+        revision: Some(session.protocol_version.clone()),
+        ..Offer::default()
+    };
+    let mut outcome = Ok(());
+    for (feature, items) in
+        [("tools", &mut offer.tools), ("resources", &mut offer.resources), ("prompts", &mut offer.prompts)]
+    {
+        if outcome.is_ok() && session.capabilities.get(feature).is_some() {
+            match session.list(&format!("{feature}/list"), feature).await {
+                Ok(listed) => *items = listed,
+                Err(Error::Protected { .. }) => offer.is_protected = true,
+                Err(error) => outcome = Err(error),
+            }
+        }
+    }
+    session.close().await;
+    outcome.map(|()| offer)
+}
+
+impl Offer {
+    fn card(&self, url: &Url, listed: Option<&ServerCard>, chars: usize) -> Value {
+        let about = listed.map_or(&Value::Null, |card| &card.document);
+        let said = |field: &str| text(&about[field]).or(text(&self.info[field]));
+        let description = |item: &Value| cut(text(&item["description"]).unwrap_or_default(), chars);
+
+        let skills = Vec::from_iter(in_order(&self.tools, "name").map(|(name, tool)| {
+            let title = text(&tool["title"]).or(text(&tool["annotations"]["title"])).unwrap_or(name);
+            json!({"id": name, "name": title, "description": description(tool), "tags": []})
+        }));
+        let resources = Vec::from_iter(in_order(&self.resources, "uri").map(|(uri, resource)| {
+            json!({"uri": uri, "name": text(&resource["name"]).unwrap_or(uri), "description": description(resource)})
+        }));
+        let prompts = in_order(&self.prompts, "name");
+        let prompts =
+            Vec::from_iter(prompts.map(|(name, it)| json!({"name": name, "description": description(it)})));
+
+        let revision = self.revision.as_deref().or(listed.and_then(|card| card.revision.as_deref()));
+        let summary = said("description").or(self.instructions.as_deref()).unwrap_or_default();
+        let mut card = json!({
+            "name": said("title").or(said("name")).or(url.host_str()),
+            "description": cut(summary, DESCRIPTION_CHARS[0]),
+            "version": text(&self.info["version"]).or(said("version")).unwrap_or_default(),
+            "supportedInterfaces": [
+                {"url": url, "protocolBinding": "MCP", "protocolVersion": revision.unwrap_or(ASSUMED_REVISION)},
+            ],
+            "capabilities": {
+                "extensions": [{"uri": EXTENSION, "params": {"resources": resources, "prompts": prompts}}],
+            },
+            "defaultInputModes": ["application/json"],
+            "defaultOutputModes": ["application/json", "text/plain"],
+            "skills": skills,
+        });
+        if let Some(website) = said("websiteUrl") {
+            card["documentationUrl"] = website.into();
+        }
+        let schemes = schemes(listed.map_or(&[], |card| &card.required_headers), self.is_protected);
+        if !schemes.is_empty() {
+            let all = Map::from_iter(schemes.keys().map(|name| (name.clone(), json!({"list": []}))));
+            card["securitySchemes"] = schemes.into();
+            card["securityRequirements"] = json!([{"schemes": all}]);
+        }
+        card
+    }
+}
+
+/// A protected server that names no header uses MCP's own authorization, which is a bearer token.
+fn schemes(required_headers: &[String], is_protected: bool) -> Map<String, Value> {
+    let implied = (is_protected && required_headers.is_empty()).then_some("authorization");
+    let scheme = |header: &str| match header.to_ascii_lowercase() {
+        name if name == "authorization" => (name, json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}})),
+        name => (name, json!({"apiKeySecurityScheme": {"location": "header", "name": header}})),
+    };
+    required_headers.iter().map(String::as_str).chain(implied).map(scheme).collect()
+}
+
+/// Servers need not list in one order, and a new order must not count as a new card.
+fn in_order<'a>(items: &'a [Value], key: &str) -> impl Iterator<Item = (&'a str, &'a Value)> {
+    BTreeMap::from_iter(items.iter().filter_map(|item| Some((text(&item[key])?, item))))
+        .into_iter()
+        .take(MAX_ITEMS)
+}
+
+fn text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.trim().is_empty())
+}
+
+fn cut(text: &str, chars: usize) -> String {
+    text.chars().take(chars).collect()
+}

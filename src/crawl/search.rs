@@ -1,0 +1,358 @@
+//! The order in which an address is searched for its own card and its manifests.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use url::{Origin, Url};
+
+use super::address::Address;
+use super::fetch::{Cause, Miss};
+use super::harvest::{Attempt, EntryState, Failure};
+use super::manifest::Manifest;
+use super::memo::{Place, Places, Root};
+use super::visit::{Document, Got, Visit, Want};
+use super::{mcp, robots};
+
+const CARDS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
+const MANIFESTS: [&str; 2] = [".well-known/ard.json", ".well-known/ai-catalog.json"];
+
+/// What is at an address, before any catalogue is walked.
+#[derive(Default)]
+pub struct Found {
+    pub places: Places,
+    /// The address's own card, or why it could not be read.
+    pub own: Option<Result<Got, String>>,
+    pub manifests: Vec<(Url, Arc<Manifest>)>,
+    /// Manifests that could not be read.
+    pub gaps: Vec<String>,
+}
+
+impl Found {
+    fn is_empty(&self) -> bool {
+        self.own.is_none() && self.manifests.is_empty()
+    }
+
+    fn set_own(&mut self, place: Place, got: Got) {
+        if self.own.is_none() {
+            self.places.own = Some(place);
+            self.own = Some(Ok(got));
+        }
+    }
+
+    fn add_manifest(&mut self, root: Root, manifest: Arc<Manifest>) {
+        if self.manifests.iter().all(|(url, _)| *url != root.url) {
+            self.manifests.push((root.url.clone(), manifest));
+            self.places.manifests.push(root);
+        }
+    }
+}
+
+/// No address is asked twice, and none is asked once the search is halted or its host is known to be silent. So
+/// the steps below need not check for those cases.
+pub struct Search<'a> {
+    visit: &'a Visit<'a>,
+    before: &'a Places,
+    answers: HashMap<Url, Result<Document, Miss>>,
+    servers: HashMap<Url, Result<Got, Miss>>,
+    /// For each host that was asked: its first miss, if that was no answer at all.
+    silent: HashMap<Origin, Option<Miss>>,
+    halted: Option<Miss>,
+    had_passing_miss: bool,
+    pub failure: Failure,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(visit: &'a Visit<'a>, before: &'a Places) -> Self {
+        Self {
+            visit,
+            before,
+            answers: HashMap::new(),
+            servers: HashMap::new(),
+            silent: HashMap::new(),
+            halted: None,
+            had_passing_miss: false,
+            failure: Failure::default(),
+        }
+    }
+
+    /// Asks only the places of last time. `None` calls for a search.
+    pub async fn revisit(&mut self) -> Option<Found> {
+        let before = self.before;
+        if before.unsettled {
+            return None;
+        }
+        let mut found = Found { places: before.clone(), ..Found::default() };
+        match &before.own {
+            Some(Place::Document(url)) => {
+                let got = self.card(url).await.ok()?;
+                let last = self.visit.known.cards.get("").map(|seen| seen.fingerprint);
+                let changed = got.card.state != EntryState::Unchanged
+                    && last.is_some_and(|last| last != got.card.fingerprint);
+                // An upgrade changes the old card too, where the server still gives it.
+                if changed && url.path().ends_with(CARDS[1]) {
+                    return None;
+                }
+                found.own = Some(Ok(got));
+            }
+            Some(Place::McpServer(url)) => found.own = Some(Ok(self.server(url).await.ok()?)),
+            None => {}
+        }
+        for root in &before.manifests {
+            found.manifests.push((root.url.clone(), self.manifest(root).await.ok()?));
+        }
+        Some(found).filter(|found| !found.is_empty())
+    }
+
+    pub async fn search(&mut self, address: &Address) -> Option<Found> {
+        for url in address.urls() {
+            if let Some(mut found) = self.at(&url).await {
+                found.places.secure = url.scheme() == "https";
+                return Some(found);
+            }
+            if self.before.secure || !matches!(self.silent.get(&url.origin()), Some(Some(_))) {
+                break;
+            }
+        }
+        None
+    }
+
+    async fn at(&mut self, url: &Url) -> Option<Found> {
+        let mut found = Found::default();
+        let has_query = url.query().is_some();
+        if has_query || url.path().ends_with(".json") || url.path().contains("/.well-known/") {
+            for url in [Some(url.clone()), sibling(url)].iter().flatten() {
+                match self.take(url, &mut found).await {
+                    Err(miss) if !matches!(miss.cause, Cause::Gone | Cause::Foreign) => return None,
+                    _ if !found.is_empty() => return Some(found),
+                    _ => {}
+                }
+            }
+            if url.path().contains("/.well-known/") {
+                return None;
+            }
+        }
+        // A query selects something, of which the well-known paths know nothing.
+        let below =
+            |paths: [&str; 2]| if has_query { Vec::new() } else { paths.map(|p| under(url, p)).to_vec() };
+
+        let mut card_misses = Vec::new();
+        for url in below(CARDS) {
+            match self.card(&url).await {
+                Ok(got) => found.set_own(Place::Document(url), got),
+                Err(miss) => card_misses.push((url, miss)),
+            }
+            if found.own.is_some() || self.own_miss().is_some_and(|(_, miss)| miss.cause.is_passing()) {
+                break;
+            }
+        }
+        // While a known card is out of reach for a moment, no lesser one takes its place.
+        let is_waiting =
+            found.own.is_none() && self.own_miss().is_some_and(|(_, miss)| miss.cause.is_passing());
+        let looks_further = (found.own.is_none() && !is_waiting) || !self.before.manifests.is_empty();
+
+        let mut roots = Vec::from_iter(below(MANIFESTS).into_iter().map(|url| Root { url, linked: false }));
+        if looks_further {
+            let mut links = self.take(url, &mut found).await;
+            if let (Err(Miss { cause: Cause::Gone, .. }), Some(url)) = (&links, with_slash(url)) {
+                links = self.take(&url, &mut found).await;
+            }
+            roots.splice(..0, links.unwrap_or_default().into_iter().map(|url| Root { url, linked: true }));
+        }
+        let mut manifest_misses = self.take_manifests(roots, &mut found).await;
+        // robots.txt speaks for the whole host, whose agents are strangers to a prefix.
+        if looks_further && found.manifests.is_empty() && url.path() == "/" && !has_query {
+            let roots = self.agentmaps(url).await;
+            manifest_misses.extend(self.take_manifests(roots, &mut found).await);
+        }
+        // The page that named a manifest may be what failed.
+        if self.had_passing_miss {
+            let known = self.before.manifests.iter().filter(|root| root.linked || root.url == *url).cloned();
+            manifest_misses.extend(self.take_manifests(known.collect(), &mut found).await);
+        }
+
+        if found.is_empty() && self.own_miss().is_none() {
+            for url in [Some(url.clone()), with_slash(url)].into_iter().flatten() {
+                match self.server(&url).await {
+                    Ok(got) => found.set_own(Place::McpServer(url), got),
+                    Err(miss) if miss.cause == Cause::Gone => continue,
+                    Err(_) => {}
+                }
+                break;
+            }
+        }
+        if found.is_empty() {
+            return None;
+        }
+        self.account_for_own(&card_misses, &mut found);
+        self.account_for_manifests(manifest_misses, &mut found);
+        Some(found)
+    }
+
+    /// Why last time's own card could not be read, unless it is simply gone.
+    fn own_miss(&self) -> Option<(Url, Miss)> {
+        let Some(Place::Document(url)) = &self.before.own else { return None };
+        let miss = self.answers.get(url)?.clone().and_then(Document::card).err()?;
+        (miss.cause != Cause::Gone).then(|| (url.clone(), miss))
+    }
+
+    /// A catalogue that was read must not hide that the card beside it was not.
+    fn account_for_own(&self, misses: &[(Url, Miss)], found: &mut Found) {
+        if found.own.is_some() || found.manifests.is_empty() {
+            return;
+        }
+        // Many sites give one page, or one refusal, for every path that they do not have.
+        let is_catch_all = misses.iter().all(|(_, miss)| miss.cause == Cause::Foreign);
+        let suspect = misses.iter().find(|(_, miss)| miss.cause != Cause::Gone && !is_catch_all);
+        if let Some((url, miss)) = self.own_miss().as_ref().or(suspect) {
+            found.own = Some(Err(format!("{url}: {}", miss.text)));
+            found.places.own = self.before.own.clone();
+            found.places.unsettled = true;
+        }
+    }
+
+    fn account_for_manifests(&self, misses: Vec<(Root, Miss)>, found: &mut Found) {
+        let has_manifest = !found.manifests.is_empty();
+        for (root, miss) in misses {
+            let is_known = self.before.manifests.contains(&root);
+            if miss.cause == Cause::Gone && !root.linked {
+                continue;
+            }
+            let is_expected = is_known || root.linked || miss.cause == Cause::Invalid;
+            if is_expected || (has_manifest && miss.cause != Cause::Foreign) {
+                found.gaps.push(format!("{}: {}", root.url, miss.text));
+                found.places.unsettled = true;
+                found.places.manifests.extend(is_known.then_some(root));
+            } else if !has_manifest {
+                // Most likely a lone agent that answers unknown paths oddly: no error, but no proof either.
+                found.places.partial = true;
+            }
+        }
+    }
+
+    /// Takes whatever is at `url`. For a page, gives the manifests that it links to.
+    async fn take(&mut self, url: &Url, found: &mut Found) -> Result<Vec<Url>, Miss> {
+        match self.ask(url, Want::any(false)).await? {
+            Document::Card(got) => found.set_own(Place::Document(url.clone()), got),
+            Document::Manifest(manifest) => {
+                found.add_manifest(Root { url: url.clone(), linked: false }, manifest)
+            }
+            Document::Page(links) => return Ok(links),
+        }
+        Ok(Vec::new())
+    }
+
+    async fn take_manifests(&mut self, roots: Vec<Root>, found: &mut Found) -> Vec<(Root, Miss)> {
+        let mut misses = Vec::new();
+        for root in roots {
+            match self.manifest(&root).await {
+                Ok(manifest) => found.add_manifest(root, manifest),
+                Err(miss) => misses.push((root, miss)),
+            }
+        }
+        misses
+    }
+
+    async fn agentmaps(&mut self, url: &Url) -> Vec<Root> {
+        let url = robots::location(url);
+        if self.obstacle(&url).is_some() {
+            return Vec::new();
+        }
+        // Whoever has just added the line expects it to be seen.
+        self.visit.robots.forget(&url);
+        let rules = self.visit.robots.rules(self.visit.fetcher, &url).await;
+        let maps = rules.as_ref().map(|rules| rules.agentmaps.clone()).unwrap_or_default();
+        self.record(
+            &url,
+            rules.as_ref().map(|_| if maps.is_empty() { "no Agentmap" } else { "an Agentmap" }),
+        );
+        maps.into_iter().map(|url| Root { url, linked: true }).collect()
+    }
+
+    async fn card(&mut self, url: &Url) -> Result<Got, Miss> {
+        self.ask(url, Want::card("", false)).await?.card()
+    }
+
+    async fn manifest(&mut self, root: &Root) -> Result<Arc<Manifest>, Miss> {
+        self.ask(&root.url, Want::any(root.linked)).await?.manifest()
+    }
+
+    /// `url` as an MCP endpoint, with its Server Card where it will not speak for itself.
+    async fn server(&mut self, url: &Url) -> Result<Got, Miss> {
+        if let Some(answer) = self.servers.get(url) {
+            return answer.clone();
+        }
+        self.obstacle(url).map_or(Ok(()), Err)?;
+        let mut answer = mcp::describe(self.visit.fetcher, url, None).await.map(Got::from);
+        if let Err(miss) = &answer {
+            self.record(url, Err(&Miss::new(miss.cause, format!("as an MCP server: {}", miss.text))));
+            if !miss.cause.is_passing() {
+                answer = self.card(&under(url, "server-card")).await.or(answer);
+            }
+        }
+        self.servers.insert(url.clone(), answer.clone());
+        answer
+    }
+
+    async fn ask(&mut self, url: &Url, want: Want<'_>) -> Result<Document, Miss> {
+        if let Some(answer) = self.answers.get(url) {
+            return answer.clone();
+        }
+        self.obstacle(url).map_or(Ok(()), Err)?;
+        let answer = self.visit.document(url, want).await;
+        let outcome = answer.as_ref().map(|document| match document {
+            Document::Card(_) => "a card",
+            Document::Manifest(_) => "a catalogue",
+            Document::Page(_) => "a web page or other content, not a card",
+        });
+        self.record(url, outcome);
+        self.answers.insert(url.clone(), answer.clone());
+        answer
+    }
+
+    fn obstacle(&self, url: &Url) -> Option<Miss> {
+        self.halted.clone().or_else(|| self.silent.get(&url.origin())?.clone())
+    }
+
+    fn record(&mut self, url: &Url, outcome: Result<&str, &Miss>) {
+        let text = outcome.unwrap_or_else(|miss| &miss.text);
+        self.failure.tried.push(Attempt { url: url.to_string(), outcome: text.into() });
+        let silence = outcome.err().filter(|miss| miss.cause == Cause::Silent);
+        self.silent.entry(url.origin()).or_insert_with(|| silence.cloned());
+        let Err(miss) = outcome else { return };
+        self.had_passing_miss |= miss.cause.is_passing();
+        match miss.cause {
+            Cause::Busy { retry_after, .. } => {
+                self.failure.retry_after = retry_after;
+                self.halted = Some(miss.clone());
+            }
+            Cause::Forbidden => {
+                self.failure.forbidden = true;
+                // Only a refusal of the address itself ends the search, not one of a link.
+                if self.failure.tried.len() == 1 {
+                    self.halted = Some(miss.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn under(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    url
+}
+
+/// The normal form of an address drops the slash that some servers insist on.
+fn with_slash(url: &Url) -> Option<Url> {
+    (!url.path().ends_with('/')).then(|| under(url, ""))
+}
+
+/// The other name of a well-known document.
+fn sibling(url: &Url) -> Option<Url> {
+    [CARDS, MANIFESTS].into_iter().flat_map(|[a, b]| [(a, b), (b, a)]).find_map(|(name, other)| {
+        let mut sibling = url.clone();
+        sibling.set_path(&format!("{}{other}", url.path().strip_suffix(name)?));
+        Some(sibling)
+    })
+}

@@ -1,0 +1,118 @@
+//! Sources and entries that are MCP servers.
+
+use super::*;
+
+fn serve_mcp(site: &Site, path: &str, tools: Vec<Value>) {
+    site.answer(path, move |hit| {
+        let call = hit.json();
+        let result = match call["method"].as_str() {
+            Some("server/discover") => json!({
+                "supportedVersions": ["2026-07-28"],
+                "capabilities": {"tools": {}, "resources": {}, "prompts": {}},
+                "_meta": {"io.modelcontextprotocol/serverInfo": {"name": "Billing", "version": "2.1.0"}},
+            }),
+            Some("tools/list") => json!({"tools": tools}),
+            Some("resources/list") => json!({"resources": [{"uri": "bills://open", "name": "Open bills"}]}),
+            Some("prompts/list") => {
+                json!({"prompts": [{"name": "remind", "description": "Asks for payment"}]})
+            }
+            _ => return HttpResponse::MethodNotAllowed().finish(),
+        };
+        HttpResponse::Ok().json(json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
+    });
+}
+
+fn server_card(remote: Value) -> Value {
+    json!({"name": "com.example/billing", "version": "1.0.0", "description": "Bills", "remotes": [remote]})
+}
+
+fn mcp_card(entry: &Entry) -> Value {
+    let EntryState::Fetched { bytes, mcp: true, .. } = &entry.state else { panic!("{entry:?}") };
+    serde_json::from_slice(bytes).unwrap()
+}
+
+#[tokio::test]
+async fn a_server_becomes_the_same_card_in_whatever_order_it_lists() {
+    let mut site = Site::start();
+    let mut tools = vec![json!({"name": "refund", "description": "Pays back"}), json!({"name": "charge"})];
+    serve_mcp(&site, "/mcp/", tools.clone());
+    let card = mcp_card(&site.crawl("/mcp/").await.unwrap().entries[0]);
+    let interface =
+        json!({"url": site.mock.url("/mcp/"), "protocolBinding": "MCP", "protocolVersion": "2026-07-28"});
+    assert_eq!(card["supportedInterfaces"], json!([interface]));
+    assert_eq!(
+        card["skills"][1],
+        json!({"id": "refund", "name": "refund", "description": "Pays back", "tags": []})
+    );
+    let params = json!({
+        "resources": [{"uri": "bills://open", "name": "Open bills", "description": ""}],
+        "prompts": [{"name": "remind", "description": "Asks for payment"}],
+    });
+    assert_eq!(card["capabilities"]["extensions"], json!([{"uri": "urn:callsign:mcp", "params": params}]));
+    assert!(card.get("securitySchemes").is_none());
+
+    tools.reverse();
+    serve_mcp(&site, "/mcp/", tools);
+    assert_eq!(site.entries("/mcp/").await, ["=unchanged"]);
+    let methods = Vec::from_iter(site.hits.iter().map(|hit| hit.json()["method"].clone()));
+    assert_eq!(methods, ["server/discover", "tools/list", "resources/list", "prompts/list"]);
+}
+
+#[tokio::test]
+async fn a_huge_server_fits_a_card() {
+    let mut site = Site::start();
+    let tool = |n| json!({"name": format!("t{n}"), "description": "long ".repeat(400)});
+    serve_mcp(&site, "/mcp", (0..1200).map(tool).collect());
+    let card = mcp_card(&site.crawl("/mcp").await.unwrap().entries[0]);
+    assert_eq!(card["skills"].as_array().unwrap().len(), 1000);
+}
+
+#[tokio::test]
+async fn a_protected_server_needs_a_server_card_and_does_not_look_open() {
+    let mut site = Site::start();
+    site.fail("/mcp", 401);
+    assert!(site.crawl("/mcp").await.unwrap_err().to_string().contains("wants credentials"));
+    for (headers, scheme) in
+        [(json!([]), "authorization"), (json!([{"name": "X-Key", "isRequired": true}]), "x-key")]
+    {
+        site.put(
+            "/mcp/server-card",
+            server_card(json!({"type": "streamable-http", "url": "/mcp", "headers": headers})),
+        );
+        let card = mcp_card(&site.crawl("/mcp").await.unwrap().entries[0]);
+        assert!(card["securitySchemes"][scheme].is_object());
+        assert_eq!(card["securityRequirements"], json!([{"schemes": {scheme: {"list": []}}}]));
+    }
+}
+
+#[tokio::test]
+async fn a_catalogue_names_servers_by_server_card_or_by_a_card_of_ours() {
+    let mut site = Site::start();
+    serve_mcp(&site, "/mcp", vec![json!({"name": "refund"})]);
+    let ours = mcp_card(&site.crawl("/mcp").await.unwrap().entries[0]);
+    let remote =
+        json!({"type": "streamable-http", "url": "/{path}", "variables": {"path": {"default": "mcp"}}});
+    site.put("/server-card", server_card(remote.clone()));
+    site.put("/ours", &ours);
+    let targets = [
+        ("linked", json!("/server-card")),
+        ("inline", server_card(remote)),
+        ("ours", json!("/ours")),
+        ("template", server_card(json!({"type": "streamable-http", "url": "/{tenant}"}))),
+    ];
+    site.put(
+        "/all.json",
+        manifest(targets.map(|(identifier, target)| entry(identifier, "mcp-server-card", target))),
+    );
+    site.memo = Memo::default();
+    let entries = site.crawl("/all.json").await.unwrap().entries;
+    assert_eq!(mcp_card(&entries[0])["skills"][0]["id"], "refund");
+    assert_eq!(mcp_card(&entries[1]), mcp_card(&entries[0]));
+    assert_eq!(mcp_card(&entries[2]), ours);
+    assert!(matches!(&entries[3].state, EntryState::Failed(why) if why.contains("complete URL")));
+
+    // Tools change while the Server Card stays as it is.
+    serve_mcp(&site, "/mcp", vec![json!({"name": "charge"})]);
+    let entries = site.crawl("/all.json").await.unwrap().entries;
+    assert!(entries[..2].iter().all(|entry| mcp_card(entry)["skills"][0]["id"] == "charge"));
+}

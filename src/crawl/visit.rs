@@ -1,0 +1,167 @@
+//! Fetching and reading documents during one crawl, with what the last crawl knew.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use http::StatusCode;
+use url::Url;
+
+use super::document::{self, Shape, ValidCard};
+use super::fetch::{Cause, Fetcher, Miss, Validators};
+use super::harvest::EntryState;
+use super::manifest::{self, Manifest};
+use super::memo::Contents;
+use super::robots::Robots;
+use super::server_card::ServerCard;
+use super::{links, mcp};
+use crate::card;
+use crate::egress::Reply;
+
+const ACCEPT: &str = "application/json, application/a2a-agent-card+json, application/ai-catalog+json, \
+                      application/mcp-server-card+json, text/html;q=0.5, */*;q=0.1";
+
+#[derive(Clone)]
+pub enum Document {
+    Card(Got),
+    Manifest(Arc<Manifest>),
+    /// Anything else, with the manifests that it links to.
+    Page(Vec<Url>),
+}
+
+/// A card, and the request that revalidates it.
+#[derive(Clone)]
+pub struct Got {
+    pub card: ValidCard,
+    pub request: Option<Box<(Url, Validators)>>,
+}
+
+impl From<ValidCard> for Got {
+    fn from(card: ValidCard) -> Self {
+        Self { card, request: None }
+    }
+}
+
+impl Document {
+    pub fn card(self) -> Result<Got, Miss> {
+        match self {
+            Self::Card(got) => Ok(got),
+            Self::Manifest(_) => Err(Miss::new(Cause::Foreign, "a catalogue, not a card")),
+            Self::Page(_) => Err(Miss::new(Cause::Foreign, "a web page or other content, not a card")),
+        }
+    }
+
+    pub fn manifest(self) -> Result<Arc<Manifest>, Miss> {
+        match self {
+            Self::Manifest(manifest) => Ok(manifest),
+            _ => Err(Miss::new(Cause::Foreign, "not a manifest: it has no \"entries\"")),
+        }
+    }
+}
+
+/// What a request is for.
+#[derive(Clone, Copy)]
+pub struct Want<'a> {
+    /// The entry whose last card this may be.
+    pub key: &'a str,
+    pub max_bytes: usize,
+    /// We found the address ourselves, so robots.txt applies.
+    pub found: bool,
+}
+
+impl<'a> Want<'a> {
+    pub fn card(key: &'a str, found: bool) -> Self {
+        Self { key, max_bytes: card::MAX_BYTES, found }
+    }
+
+    pub fn any(found: bool) -> Self {
+        Self { key: "", max_bytes: manifest::MAX_BYTES, found }
+    }
+}
+
+pub struct Visit<'a> {
+    pub fetcher: &'a Fetcher,
+    pub robots: &'a Robots,
+    /// Empty when everything is to be fetched.
+    pub known: &'a Contents,
+    pub bytes_read: AtomicUsize,
+}
+
+impl Visit<'_> {
+    pub async fn document(&self, url: &Url, want: Want<'_>) -> Result<Document, Miss> {
+        if want.found {
+            self.obey_robots(url).await?;
+        }
+        let (last, validators) = self.last_time(url, want.key).unzip();
+        let reply = self.fetcher.get(url, ACCEPT, &validators.unwrap_or_default(), want.max_bytes).await?;
+        if let Some(last) = last.filter(|_| reply.status == StatusCode::NOT_MODIFIED) {
+            return Ok(last);
+        }
+        self.bytes_read.fetch_add(reply.body.len(), Ordering::Relaxed);
+        // A manifest with its inline cards takes too long to read on a thread that serves requests.
+        let url = url.clone();
+        let reading = tokio::task::spawn_blocking(move || read(url, &reply)).await;
+        match reading.map_err(|error| Miss::new(Cause::Invalid, error))?? {
+            Reading::Done(document) => Ok(document),
+            Reading::Server(card) => self.server(&card, want.found).await.map(Document::Card),
+        }
+    }
+
+    /// Asks the server behind a Server Card for its tools.
+    pub async fn server(&self, card: &ServerCard, found: bool) -> Result<Got, Miss> {
+        if found {
+            self.obey_robots(&card.endpoint).await?;
+        }
+        let described = mcp::describe(self.fetcher, &card.endpoint, Some(card)).await;
+        let described = described.map_err(|miss| {
+            // The Server Card is there, whatever became of its server.
+            let cause =
+                if matches!(miss.cause, Cause::Gone | Cause::Foreign) { Cause::Invalid } else { miss.cause };
+            Miss::new(cause, format!("its MCP server {}: {}", card.endpoint, miss.text))
+        })?;
+        if let EntryState::Fetched { bytes, .. } = &described.state {
+            self.bytes_read.fetch_add(bytes.len(), Ordering::Relaxed);
+        }
+        Ok(described.into())
+    }
+
+    async fn obey_robots(&self, url: &Url) -> Result<(), Miss> {
+        match self.robots.rules(self.fetcher, url).await {
+            Ok(rules) if rules.allow(url) => Ok(()),
+            Ok(_) => {
+                Err(Miss::new(Cause::Skipped, "robots.txt disallows it; add it as a source to crawl it"))
+            }
+            Err(miss) => {
+                Err(Miss::new(miss.cause, format!("its robots.txt could not be read: {}", miss.text)))
+            }
+        }
+    }
+
+    fn last_time(&self, url: &Url, key: &str) -> Option<(Document, Validators)> {
+        if let Some(manifest) = self.known.manifests.get(url) {
+            return Some((Document::Manifest(manifest.clone()), manifest.validators.clone()));
+        }
+        let seen = self.known.cards.get(key)?;
+        let request = seen.request.as_ref().filter(|request| request.0 == *url)?;
+        let got = Got { card: ValidCard::unchanged(seen.fingerprint), request: Some(request.clone()) };
+        Some((Document::Card(got), request.1.clone()))
+    }
+}
+
+enum Reading {
+    Done(Document),
+    Server(Box<ServerCard>),
+}
+
+fn read(url: Url, reply: &Reply) -> Result<Reading, Miss> {
+    let Reply { body, headers, url: base, .. } = reply;
+    let validators = Validators::of(headers);
+    Ok(Reading::Done(match document::shape(body) {
+        Shape::ServerCard => return Ok(Reading::Server(Box::new(ServerCard::read(body, base)?))),
+        Shape::Manifest => Document::Manifest(Arc::new(Manifest::read(body, base, validators)?)),
+        Shape::Card | Shape::Other => match ValidCard::read(body.clone(), base) {
+            Ok(card) => Document::Card(Got { card, request: Some(Box::new((url, validators))) }),
+            Err(miss) if miss.cause == Cause::Invalid => return Err(miss),
+            Err(_) => Document::Page(links::manifests(base, headers, body)),
+        },
+    }))
+}
