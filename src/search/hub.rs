@@ -62,6 +62,11 @@ impl Hub {
         })
     }
 
+    #[cfg(test)]
+    pub fn pinned(self, pin: &'static Pin) -> Self {
+        Self { pin: Some(pin), ..self }
+    }
+
     /// Downloads what the cache lacks. A complete cache needs no network.
     pub async fn fetch(&self, progress: Progress<'_>) -> anyhow::Result<Files> {
         match self.pin {

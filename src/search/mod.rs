@@ -15,6 +15,8 @@ mod score;
 mod script;
 mod semantic;
 mod settings;
+mod sketch;
+mod table;
 mod text_index;
 mod vectors;
 mod words;

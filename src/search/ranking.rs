@@ -8,9 +8,10 @@ use super::backlog::Doc;
 use super::keyword::{self, Keywords, Match};
 use super::score::{self, DEFAULT_MIN_SCORE, Meaning};
 use super::semantic::Semantic;
+use super::table::Compare;
 use super::text_index::Exact;
-use super::vectors::{CardVectors, QueryVector};
-use super::{DocId, passages, words};
+use super::vectors::QueryVector;
+use super::{DocId, words};
 use crate::card::Card;
 
 /// A skill is named when it scores at least this share of the card's best.
@@ -45,11 +46,11 @@ impl Reading {
         Some(Self { semantic: semantic.clone(), vector: semantic.query_vector(text).await?, trust })
     }
 
-    fn of_card(semantic: &Arc<Semantic>, doc: &Doc) -> Option<Self> {
-        let trust =
-            Some(semantic.calibration.trust(&passages::whole(&doc.card))).filter(|&trust| trust > 0.0)?;
-        let vector = Arc::new(semantic.with_card(doc.id, CardVectors::whole)?);
-        Some(Self { semantic: semantic.clone(), vector, trust })
+    fn of_card(semantic: &Arc<Semantic>, doc: DocId) -> Option<Self> {
+        semantic.with_card(doc, |vectors| {
+            let vector = Arc::new(QueryVector::new(vectors.iter().next()?));
+            (vectors.trust > 0.0).then(|| Self { semantic: semantic.clone(), vector, trust: vectors.trust })
+        })?
     }
 
     /// Scores the cards that have vectors, and those in `words` that have none yet by their words alone.
@@ -57,15 +58,23 @@ impl Reading {
         &self,
         mut words: HashMap<DocId, Match>,
         min_score: f32,
-        cosine: fn(&CardVectors, &QueryVector) -> f32,
+        compare: Compare,
         score: impl Fn(Match, Meaning) -> f32 + Send + 'static,
     ) -> anyhow::Result<Vec<Hit>> {
         let (vector, trust) = (self.vector.clone(), self.trust);
         let scan = self.semantic.scan(move |table, calibration| {
             let mut hits = Vec::new();
-            for (&doc, vectors) in table {
-                let meaning = Meaning { similarity: calibration.similarity(cosine(vectors, &vector)), trust };
-                keep(&mut hits, doc, score(words.remove(&doc).unwrap_or_default(), meaning), min_score);
+            for card in table.candidates() {
+                let words = words.remove(&card.doc).unwrap_or_default();
+                let trust = trust.min(card.vectors.trust);
+                if trust == 0.0 && words.strength == 0.0 {
+                    continue;
+                }
+                let score_at =
+                    |cosine| score(words, Meaning { similarity: calibration.similarity(cosine), trust });
+                if score_at(card.highest_cosine(&vector, compare)) >= min_score {
+                    keep(&mut hits, card.doc, score_at(card.cosine(&vector, compare)), min_score);
+                }
             }
             for (doc, words) in words {
                 keep(&mut hits, doc, score(words, Meaning::default()), min_score);
@@ -97,7 +106,7 @@ impl Ranking {
         let query = if let Some(reading) = &reading {
             let mut matches = HashMap::default();
             let query = keywords.search([text], |doc, words| _ = matches.insert(doc, words))?;
-            hits = reading.hits(matches, min_score, CardVectors::cosine, score::relevance).await?;
+            hits = reading.hits(matches, min_score, Compare::WholeAndBestSkill, score::relevance).await?;
             query
         } else {
             keywords.search([text], |doc, words| {
@@ -121,10 +130,10 @@ impl Ranking {
         let likeness =
             move |words: Match, meaning| score::likeness(words.strength / own.max(f32::EPSILON), meaning);
 
-        let reading = semantic.and_then(|semantic| Reading::of_card(semantic, doc));
+        let reading = semantic.and_then(|semantic| Reading::of_card(semantic, doc.id));
         let mut hits = Vec::new();
         if let Some(reading) = &reading {
-            hits = reading.hits(matches, DEFAULT_MIN_SCORE, CardVectors::whole_cosine, likeness).await?;
+            hits = reading.hits(matches, DEFAULT_MIN_SCORE, Compare::Whole, likeness).await?;
         } else {
             for (doc, words) in matches {
                 keep(&mut hits, doc, likeness(words, Meaning::default()), DEFAULT_MIN_SCORE);
@@ -152,9 +161,12 @@ impl Ranking {
     /// The skills that answer the query, as indexes into `card.skills`, best first.
     pub fn matched_skills(&self, doc: DocId, card: &Card) -> Vec<usize> {
         let meanings = self.reading.as_ref().and_then(|Reading { semantic, vector, trust }| {
-            let meaning =
-                |cosine| Meaning { similarity: semantic.calibration.similarity(cosine), trust: *trust };
-            semantic.with_card(doc, |vectors| vectors.skill_cosines(vector).map(meaning).collect::<Vec<_>>())
+            semantic.with_card(doc, |vectors| {
+                let trust = trust.min(vectors.trust);
+                let similarities =
+                    vectors.cosines(vector).skip(1).map(|cosine| semantic.calibration.similarity(cosine));
+                similarities.map(|similarity| Meaning { similarity, trust }).collect::<Vec<_>>()
+            })
         });
         let meanings = meanings.unwrap_or_default();
         let scores = card.skills.iter().enumerate().filter_map(|(at, skill)| {

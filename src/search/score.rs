@@ -22,7 +22,7 @@ const EVERY_WORD: f32 = 0.33;
 pub struct Meaning {
     /// 0 for unrelated texts, 1 for equal ones.
     pub similarity: f32,
-    /// How far the model can read the query. At 0 the words decide alone.
+    /// How far the model can read both the query and the card. At 0 the words decide alone.
     pub trust: f32,
 }
 

@@ -12,7 +12,8 @@ use super::backlog::Doc;
 use super::calibration::{self, Calibration};
 use super::embedder::Embedder;
 use super::endpoint::Refused;
-use super::vectors::{CardVectors, QueryVector, Table};
+use super::table::Table;
+use super::vectors::{CardVectors, QueryVector};
 use super::{DocId, passages};
 
 const RECENT_QUERIES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -68,16 +69,16 @@ impl Semantic {
             self.noting(self.embedder.passages(passages.iter().flatten().map(String::as_str)).await)?;
         let cards = docs.iter().zip(&passages).map(|(doc, passages)| {
             let vectors: Vec<&[u8]> = passages.iter().map(|text| vectors[text.as_str()].as_slice()).collect();
-            (doc.id, CardVectors::new(&vectors))
+            (doc.id, CardVectors::new(&vectors, self.calibration.trust(&passages.concat())))
         });
         let cards: Vec<_> = cards.collect();
-        self.change(|table| table.extend(cards)).await;
+        self.change(|table| cards.into_iter().for_each(|(doc, vectors)| table.insert(doc, vectors))).await;
         Ok(())
     }
 
     pub async fn remove(self: &Arc<Self>, docs: Vec<DocId>) {
         if !docs.is_empty() {
-            self.change(move |table| docs.iter().for_each(|doc| drop(table.swap_remove(doc)))).await;
+            self.change(move |table| docs.into_iter().for_each(|doc| table.remove(doc))).await;
         }
     }
 
@@ -86,7 +87,7 @@ impl Semantic {
     }
 
     pub fn with_card<T>(&self, doc: DocId, read: impl FnOnce(&CardVectors) -> T) -> Option<T> {
-        self.table.read().get(&doc).map(read)
+        self.table.read().get(doc).map(read)
     }
 
     /// Reads every card's vectors, off the request threads.
@@ -111,13 +112,15 @@ impl Semantic {
 
     /// Keeps track of whether the model works. Refusing one text is no failure of the model.
     fn noting<T>(&self, result: anyhow::Result<T>) -> anyhow::Result<T> {
-        match &result {
-            Ok(_) if self.failure.lock().take().is_some() => tracing::info!("the model works again"),
-            Err(error) if !error.is::<Refused>() => {
-                if self.failure.lock().replace((Instant::now(), format!("{error:#}"))).is_none() {
-                    tracing::warn!("keyword search serves: {error:#}");
-                }
-            }
+        let failure = match &result {
+            Ok(_) => None,
+            Err(error) if error.is::<Refused>() => return result,
+            Err(error) => Some((Instant::now(), format!("{error:#}"))),
+        };
+        let earlier = std::mem::replace(&mut *self.failure.lock(), failure);
+        match (earlier, &result) {
+            (None, Err(error)) => tracing::warn!("keyword search serves: {error:#}"),
+            (Some(_), Ok(_)) => tracing::info!("hybrid search serves again"),
             _ => {}
         }
         result

@@ -1,9 +1,8 @@
 //! Vectors at one byte a dimension, and the cosines between them.
 
 use anyhow::ensure;
-use indexmap::IndexMap;
 
-use super::DocId;
+use super::sketch::Sketch;
 
 /// The stored form: signed bytes, with the largest at ±127. Only the direction matters.
 pub fn quantise(vector: &[f32]) -> anyhow::Result<Vec<u8>> {
@@ -21,6 +20,7 @@ fn inverse_length(vector: &[u8]) -> f32 {
 pub struct QueryVector {
     values: Box<[i16]>,
     inverse_length: f32,
+    pub sketch: Sketch,
 }
 
 impl QueryVector {
@@ -28,6 +28,7 @@ impl QueryVector {
         Self {
             values: vector.iter().map(|x| x.cast_signed().into()).collect(),
             inverse_length: inverse_length(vector),
+            sketch: Sketch::new(vector),
         }
     }
 
@@ -36,48 +37,46 @@ impl QueryVector {
     }
 
     fn scaled_dot(&self, other: &[u8]) -> f32 {
-        let products = self.values.iter().zip(other).map(|(&a, b)| i32::from(a) * i32::from(b.cast_signed()));
-        products.fold(0, i32::wrapping_add) as f32 * self.inverse_length
+        // Blocks of a fixed size compile to the widest multiply-and-add.
+        let ((blocks, rest), (other_blocks, other_rest)) =
+            (self.values.as_chunks::<32>(), other.as_chunks::<32>());
+        let blocks = blocks.iter().zip(other_blocks).map(|(a, b)| dot(a, b));
+        blocks.fold(dot(rest, other_rest), i32::saturating_add) as f32 * self.inverse_length
     }
+}
+
+fn dot(a: &[i16], b: &[u8]) -> i32 {
+    a.iter().zip(b).map(|(&a, b)| i32::from(a) * i32::from(b.cast_signed())).sum()
 }
 
 /// The vector of a whole card, followed by one for each skill.
 pub struct CardVectors {
     values: Box<[u8]>,
     inverse_lengths: Box<[f32]>,
+    /// How far the model could read the card, from 0 to 1.
+    pub trust: f32,
 }
 
 impl CardVectors {
     /// `vectors` have one length, and there is at least one.
-    pub fn new(vectors: &[&[u8]]) -> Self {
+    pub fn new(vectors: &[&[u8]], trust: f32) -> Self {
         Self {
+            trust,
             values: vectors.concat().into(),
             inverse_lengths: vectors.iter().map(|vector| inverse_length(vector)).collect(),
         }
     }
 
-    pub fn whole(&self) -> QueryVector {
-        QueryVector::new(&self.values[..self.values.len() / self.inverse_lengths.len()])
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.values.chunks_exact(self.values.len() / self.inverse_lengths.len())
     }
 
-    pub fn whole_cosine(&self, query: &QueryVector) -> f32 {
-        query.scaled_dot(&self.values) * self.inverse_lengths[0]
-    }
-
-    pub fn skill_cosines(&self, query: &QueryVector) -> impl Iterator<Item = f32> {
-        let vectors = self.values.chunks_exact(query.values.len()).zip(&self.inverse_lengths).skip(1);
-        vectors.map(|(vector, inverse_length)| query.scaled_dot(vector) * inverse_length)
-    }
-
-    /// The mean of the whole card's cosine and the best skill's.
-    pub fn cosine(&self, query: &QueryVector) -> f32 {
-        let whole = self.whole_cosine(query);
-        whole.midpoint(self.skill_cosines(query).reduce(f32::max).unwrap_or(whole))
+    pub fn cosines(&self, query: &QueryVector) -> impl Iterator<Item = f32> {
+        self.iter()
+            .zip(&self.inverse_lengths)
+            .map(|(vector, inverse_length)| query.scaled_dot(vector) * inverse_length)
     }
 }
-
-/// In order of arrival, which is about the order in memory, so that a scan reads ahead well.
-pub type Table = IndexMap<DocId, CardVectors, foldhash::fast::RandomState>;
 
 #[cfg(test)]
 mod tests {
@@ -86,7 +85,7 @@ mod tests {
     #[test]
     fn quantised_cosines_stay_close_to_the_exact_ones() {
         let mut random = fastrand::Rng::with_seed(1);
-        let a: Vec<f32> = (0..384).map(|_| random.f32() - 0.5).collect();
+        let a: Vec<f32> = (0..400).map(|_| random.f32() - 0.5).collect();
         let b: Vec<f32> = a.iter().map(|x| 40.0 * (x + random.f32() - 0.5)).collect();
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
         let exact = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
@@ -94,7 +93,8 @@ mod tests {
         let (a, b) = (quantise(&a).unwrap(), quantise(&b).unwrap());
         let query = QueryVector::new(&a);
         assert!((query.cosine(&b) - exact).abs() < 0.002);
-        assert!((CardVectors::new(&[&b, &b, &a]).cosine(&query) - exact.midpoint(1.0)).abs() < 0.002);
+        let cosines: Vec<f32> = CardVectors::new(&[&b, &a], 1.0).cosines(&query).collect();
+        assert!((cosines[0] - exact).abs() < 0.002 && (cosines[1] - 1.0).abs() < 0.002);
     }
 
     #[test]

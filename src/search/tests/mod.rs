@@ -1,5 +1,7 @@
 //! Search as its callers see it, against loopback mocks.
 
+mod download;
+mod hybrid;
 mod keyword;
 
 use std::collections::HashMap;
@@ -7,6 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use actix_web::web::{self, Bytes};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
 use anyhow::ensure;
 use clap::Parser;
 use futures_util::future::BoxFuture;
@@ -80,6 +84,18 @@ fn put_fleet(search: &Search) {
     for (id, (name, card)) in (0..).zip(fleet()) {
         search.put(id, name, card);
     }
+}
+
+/// Serves every request with `handler` on a loopback port, until the test ends. Returns the base address.
+fn mock(handler: impl Fn(HttpRequest, Bytes) -> HttpResponse + Clone + Send + 'static) -> String {
+    let app = move || {
+        let handler = handler.clone();
+        App::new().default_service(web::to(move |request, body| std::future::ready(handler(request, body))))
+    };
+    let server = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", server.addrs()[0]);
+    tokio::spawn(server.run());
+    address
 }
 
 async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
