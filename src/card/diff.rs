@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 use super::text::{pointer_step, quoted};
 use super::{Card, Code, Grant, Interface, Mechanism, Requirement, Skill, Warning, semver};
 
+const MAX_CHANGES: usize = 2000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Diff {
     pub changes: Vec<Difference>,
@@ -59,7 +61,14 @@ fn mechanism<'a>(card: &'a Card, name: &str) -> Option<&'a Mechanism> {
 impl Diff {
     fn push(&mut self, pointer: impl Into<String>, summary: String, breaking: bool) {
         self.breaking |= breaking;
-        self.changes.push(Difference { pointer: pointer.into(), summary, breaking });
+        if self.changes.len() < MAX_CHANGES {
+            self.changes.push(Difference { pointer: pointer.into(), summary, breaking });
+        } else if self.warnings.is_empty() {
+            let message = format!(
+                "only the first {MAX_CHANGES} changes are listed; compare the two revisions for the rest"
+            );
+            self.warnings.push(Warning::new(Code::Truncated, "", message));
+        }
     }
 
     fn identity(&mut self, old: &Card, new: &Card) {

@@ -7,6 +7,8 @@ mod read;
 mod render;
 mod security;
 pub mod signature;
+#[cfg(test)]
+mod tests;
 mod text;
 mod version;
 

@@ -194,6 +194,8 @@ fn doubt(url: &Url, binding: &Binding, source: Option<&Url>) -> Option<&'static 
         Some("this is a JSON document; write the URL at which the agent answers")
     } else if path.ends_with("/mcp") && *binding != Binding::Mcp {
         Some("this looks like an MCP endpoint; write the A2A one, or name the binding `MCP`")
+    } else if host.split('.').any(|label| label.starts_with("your-")) {
+        Some("this host looks like a template's; write the agent's own")
     } else if other_source.is_some() && is_under(&host, &["example.com", "example.org", "example.net"]) {
         Some("this domain is reserved for examples; write the agent's own")
     } else if other_source.is_some_and(is_public) && !is_public(url) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::endpoints::Endpoints;
-use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, words};
+use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::generation::Shape;
 use super::legacy_auth::Statement;
 use super::{exact, schemes, secrets};
@@ -14,6 +14,9 @@ use crate::card::{AuthKind, Code, Generation, Grant, Refusal, Requirement, Schem
 pub const MAX_SCHEMES: usize = 64;
 /// Mentions of a scheme, over all requirements of a card and its skills.
 const MAX_GRANTS: usize = 4096;
+/// The same within one list, since a caller's view repeats a scheme's details at each mention.
+const MAX_GRANTS_IN_LIST: usize = 256;
+const MAX_SCOPES: usize = 100;
 const MAX_NAME: usize = 256;
 
 pub fn read(
@@ -33,6 +36,12 @@ pub fn read(
     let mut legacy = Statement::default();
     for holder in document.layers().chain(endpoints.entries.iter().copied()) {
         legacy.read_fields(reader, holder, shape.generation == Generation::V01);
+    }
+    // A flag there says what the agent supports; only a description says what it needs.
+    let describes_auth =
+        |flags: &&Value| peek(flags, "authentication").is_some_and(|value| truth(value).is_none());
+    if let Some(capabilities) = document.peek("capabilities").filter(describes_auth) {
+        legacy.read_fields(reader, capabilities, false);
     }
     let legacy_is_open = legacy.admits_anybody() && known.schemes.is_empty();
     known.merge(legacy.into_schemes())?;
@@ -80,7 +89,8 @@ fn sole(scheme: &str) -> Requirement {
 fn too_large() -> Refusal {
     let message = format!(
         "the card's auth exceeds the limits of {MAX_SCHEMES} schemes, {MAX_SCHEMES} alternatives in a list, \
-         {MAX_GRANTS} mentions of a scheme and {MAX_NAME} bytes in a scheme's name; simplify it"
+         {MAX_GRANTS_IN_LIST} mentions of schemes in a list and {MAX_GRANTS} in all, {MAX_SCOPES} scopes in a mention \
+         and {MAX_NAME} bytes in a scheme's name; simplify it"
     );
     Refusal::new(Code::AuthTooLarge, message)
 }
@@ -248,6 +258,13 @@ impl Known {
                 }
             }
         }
+        let mut grants = found.iter().flatten();
+        if found.len() > MAX_SCHEMES
+            || grants.clone().count() > MAX_GRANTS_IN_LIST
+            || grants.any(|grant| grant.scopes.len() > MAX_SCOPES)
+        {
+            return Err(too_large());
+        }
         Ok(exact(found))
     }
 
@@ -255,9 +272,10 @@ impl Known {
     fn is_requirement(&self, entry: &Value, is_listed: bool) -> bool {
         let is_grant = |(name, scopes): (&str, &Value)| {
             let looks_like_scopes = scopes.is_array() || is_blank(scopes) || scopes.get("list").is_some();
+            let is_meant = is_listed || (scopes.is_array() && schemes::kind_of(name) != AuthKind::Other);
             self.has(name)
                 || self.is_open(name)
-                || (is_listed && looks_like_scopes && (name != "schemes" || is_blank(scopes)))
+                || (is_meant && looks_like_scopes && (name != "schemes" || is_blank(scopes)))
         };
         entry.is_object() && (entry["schemes"].is_object() || entries(entry).all(is_grant))
     }
@@ -284,7 +302,16 @@ impl Known {
                 reader.warn(Code::UndefinedScheme, scopes, message);
                 self.add(schemes::unspecified(name))?;
             }
-            let scopes = schemes::scope_names(peek_any(scopes, &["list", "scopes"]).unwrap_or(scopes));
+            // A lone string under a scheme that has no scopes is more likely a credential.
+            let has_scopes = |scheme: &Scheme| {
+                scheme.name == name && matches!(scheme.mechanism.kind(), AuthKind::Oauth2 | AuthKind::Oidc)
+            };
+            let scopes = if words(scopes).is_some() && !self.schemes.iter().any(has_scopes) {
+                secrets::found(reader, scopes);
+                Vec::new()
+            } else {
+                schemes::scope_names(peek_any(scopes, &["list", "scopes"]).unwrap_or(scopes))
+            };
             requirement.push(Grant { scheme: name.into(), scopes });
         }
         if !is_proper {

@@ -6,7 +6,7 @@ use url::Url;
 
 use super::document::Document;
 use super::fields::{Reader, peek, words};
-use super::generation::{Shape, protocol_version};
+use super::generation::{Shape, is_date, protocol_version};
 use super::{address, stray_endpoints};
 use crate::card::{Binding, Code, Generation, Interface, Refusal};
 
@@ -208,6 +208,12 @@ impl<'a> Endpoints<'a> {
                     format_args!("this was ignored, as it {fault}"),
                 );
             }
+        };
+        // The version of an MCP endpoint at the top level says nothing about A2A interfaces beside it.
+        let default_version = if is_date(default_version) && candidate.binding != Binding::Mcp {
+            "0.3"
+        } else {
+            default_version
         };
         let interface = Interface {
             url: address.url,

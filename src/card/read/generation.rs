@@ -76,6 +76,10 @@ fn undeclared(document: &Document) -> Generation {
     }
 }
 
+pub fn is_date(version: &str) -> bool {
+    version.len() <= 32 && version.starts_with("20")
+}
+
 /// Major and minor of an A2A version. MCP's versions are dates, and stay as written.
 pub fn protocol_version(
     reader: &mut Reader,
@@ -83,7 +87,7 @@ pub fn protocol_version(
     binding: Option<&Binding>,
 ) -> Option<CompactString> {
     let text = reader.text(value)?;
-    if binding == Some(&Binding::Mcp) && text.len() <= 32 {
+    if binding == Some(&Binding::Mcp) && is_date(&text) {
         return Some(text.as_ref().into());
     }
     let number = ["a2a/", "A2A/"].iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(&text);

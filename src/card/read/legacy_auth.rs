@@ -8,6 +8,8 @@ use super::{schemes, secrets};
 use crate::card::text::{clip, contains_any, fold, same_key};
 use crate::card::{AuthKind, Code, Scheme};
 
+/// Each named scheme searches its object for details, so a larger one is taken only as "auth is required".
+const MAX_KEYS: usize = 256;
 /// Keys that hold a statement about auth.
 const BLOCKS: &[&str] = &[
     "authentication",
@@ -76,7 +78,10 @@ impl Statement {
     /// Reads a `security` object, which is as often about TLS or CORS as about auth.
     pub fn read_free_form(&mut self, reader: &mut Reader, object: &Value) {
         self.read_fields(reader, object, false);
-        if peek_any(object, NAME_KEYS).is_some() || peek(object, "required").and_then(truth) == Some(true) {
+        if is_oversized(object)
+            || peek_any(object, NAME_KEYS).is_some()
+            || peek(object, "required").and_then(truth) == Some(true)
+        {
             return self.read_block(reader, object, &[]);
         }
         self.read_keyed(reader, object);
@@ -101,13 +106,10 @@ impl Statement {
             return;
         }
         match value {
-            Value::Array(list) => {
-                self.says_required |= list.len() > MAX_SCHEMES;
-                list.iter().take(MAX_SCHEMES).for_each(|item| self.read_block(reader, item, details));
-            }
+            Value::Array(list) => list.iter().for_each(|item| self.read_block(reader, item, details)),
             Value::Object(_) => self.read_object(reader, value),
             Value::String(text) if truth(value).is_none() => {
-                for word in text.split([',', '|']).flat_map(|part| part.split(" or ")).take(MAX_SCHEMES) {
+                for word in text.split([',', '|']).flat_map(|part| part.split(" or ")) {
                     self.add(reader, value, word.trim(), details);
                 }
             }
@@ -122,6 +124,10 @@ impl Statement {
         let credentials = peek(object, "credentials").filter(|value| !is_blank(value));
         let public = credentials.map(|value| secrets::public_part(value).0).unwrap_or_default();
         let details = [object, &public];
+        if details.into_iter().any(is_oversized) {
+            self.says_required = true;
+            return;
+        }
 
         let mut names = NAME_KEYS.iter().filter_map(|key| peek(object, key)).filter(|names| !is_blank(names));
         let first = names.next();
@@ -161,15 +167,23 @@ impl Statement {
         let is_scheme = |(key, value): &(&str, &Value)| {
             is_affirmed(value) && !matches!(schemes::kind_of(key), AuthKind::Other | AuthKind::None)
         };
-        for (key, value) in entries(object).filter(is_scheme).take(MAX_SCHEMES) {
+        for (key, value) in entries(object).filter(is_scheme) {
             self.add(reader, value, key, &[object]);
         }
     }
 
     fn add(&mut self, reader: &mut Reader, place: &Value, word: &str, details: &[&Value]) {
         let kind = schemes::kind_of(word);
-        // Prose may quote a token, so only a single word serves as the scheme's name.
-        let name = if word.contains(char::is_whitespace) { kind.as_str() } else { clip(word, 64) };
+        if kind == AuthKind::None {
+            self.says_open = true;
+            return;
+        }
+        // Prose or a header line may quote a token, so only a single word serves as the scheme's name.
+        let is_word = secrets::is_parameter_name(word);
+        if !is_word && matches!(kind, AuthKind::Bearer | AuthKind::Basic | AuthKind::ApiKey) {
+            secrets::found(reader, place);
+        }
+        let name = if is_word { clip(word, 64) } else { kind.as_str() };
         if word.is_empty()
             || self.schemes.len() > MAX_SCHEMES
             || self.schemes.iter().any(|known| known.name == name)
@@ -188,10 +202,14 @@ impl Statement {
             Some(mechanism) => {
                 self.schemes.push(Scheme { name: name.into(), description: String::new(), mechanism })
             }
-            None if kind == AuthKind::None => self.says_open = true,
+
             None => self.says_required = true,
         }
     }
+}
+
+fn is_oversized(object: &Value) -> bool {
+    object.as_object().is_some_and(|fields| fields.len() > MAX_KEYS)
 }
 
 fn is_affirmed(value: &Value) -> bool {

@@ -9,6 +9,8 @@ use super::fields::{Reader, peek, peek_any};
 use crate::card::Code;
 use crate::card::text::fold;
 
+const MAX_MODES: usize = 100;
+
 /// The card's default modes. Without any it takes text, as A2A 0.1 has it.
 pub fn defaults(
     reader: &mut Reader,
@@ -54,6 +56,10 @@ pub fn read(reader: &mut Reader, list: &Value) -> Vec<CompactString> {
     if modes.len() > 1 {
         let mut seen = HashSet::default();
         modes.retain(|mode| seen.insert(mode.clone()));
+    }
+    if modes.len() > MAX_MODES {
+        modes.truncate(MAX_MODES);
+        reader.warn(Code::Truncated, list, format_args!("only {MAX_MODES} modes are kept; use wildcards"));
     }
     super::exact(modes)
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::fields::{Reader, entries, items, peek, peek_any, peek_text, words};
 use super::identity::checked_link;
-use super::secrets::is_parameter_name;
+use super::secrets::{self, is_parameter_name};
 use crate::card::text::{clip, contains_any, fold};
 use crate::card::{AuthKind, Code, FlowKind, Mechanism, OauthFlow, Scheme};
 
@@ -24,16 +24,17 @@ const HEADER_KEYS: &[&str] = &["header", "headerName", "apiKeyHeader", "keyHeade
 
 /// The kind that a free-text name stands for.
 pub fn kind_of(word: &str) -> AuthKind {
-    let word = fold(word);
+    // Taken out first, as it has `oauth` in it.
+    let word = fold(word).replace("noauth", "none");
     match word.as_str() {
-        "none" | "public" | "anonymous" | "open" | "noauth" | "noauthentication" | "unauthenticated"
-        | "nonerequired" => AuthKind::None,
+        "public" | "anonymous" | "open" | "unauthenticated" => AuthKind::None,
         _ if contains_any(&word, &["openid", "oidc"]) => AuthKind::Oidc,
         _ if word.contains("oauth") && !word.contains("oauth1") => AuthKind::Oauth2,
         _ if contains_any(&word, &["bearer", "jwt"]) => AuthKind::Bearer,
         _ if word.contains("apikey") => AuthKind::ApiKey,
         _ if word.starts_with("basic") || word.starts_with("httpbasic") => AuthKind::Basic,
         _ if contains_any(&word, &["mtls", "mutualtls", "clientcert"]) => AuthKind::Mtls,
+        _ if word.starts_with("none") => AuthKind::None,
         _ => AuthKind::Other,
     }
 }
@@ -69,9 +70,11 @@ fn unwrap<'a>(reader: &mut Reader, name: &'a str, value: &'a Value) -> (&'a str,
         let body = if internal["$case"] == wrapper { internal.get("value") } else { peek(value, word) };
         Some((word, body.filter(|body| body.is_object())?))
     });
+    // A string that names no known kind may be the credential itself.
+    let as_word = words(value).filter(|word| kind_of(word) != AuthKind::Other);
     let by_name = || Some(name).filter(|name| kind_of(name) != AuthKind::None);
     wrapped.unwrap_or_else(|| {
-        (stated.or(words(value)).or(implied_type(value)).or_else(by_name).unwrap_or(UNSPECIFIED), value)
+        (stated.or(as_word).or(implied_type(value)).or_else(by_name).unwrap_or(UNSPECIFIED), value)
     })
 }
 
@@ -95,7 +98,7 @@ pub fn implied_type(value: &Value) -> Option<&'static str> {
 
 /// Builds the mechanism that `word` names from the first of `details` that states each part.
 pub fn mechanism(reader: &mut Reader, place: &Value, word: &str, details: &[&Value]) -> Option<Mechanism> {
-    let is_http = matches!(fold(word).as_str(), "http" | "httpauth");
+    let is_http = matches!(fold(word).as_str(), "http" | "httpauth" | "httpauthsecurityscheme");
     let stated_scheme = is_http.then(|| detail(reader, details, "scheme", &[]).and_then(words)).flatten();
     let mechanism = match (stated_scheme, kind_of(word)) {
         // What follows a space is no part of the scheme's name, and may be a token.
@@ -103,7 +106,7 @@ pub fn mechanism(reader: &mut Reader, place: &Value, word: &str, details: &[&Val
         (None, AuthKind::None) => return None,
         (None, AuthKind::Bearer) => http(reader, "Bearer", details),
         (None, AuthKind::Basic) => http(reader, "Basic", details),
-        (None, AuthKind::ApiKey) => api_key(reader, details),
+        (None, AuthKind::ApiKey) => api_key(reader, place, details),
         (None, AuthKind::Mtls) => Mechanism::Mtls,
         (None, AuthKind::Oidc) => {
             Mechanism::Oidc { url: link(reader, details, "openIdConnectUrl", &["discoveryUrl"]) }
@@ -116,7 +119,7 @@ pub fn mechanism(reader: &mut Reader, place: &Value, word: &str, details: &[&Val
             let message = "A2A has no type for this auth, so it is listed as `other`; describe it in `securitySchemes` if one fits";
             reader.warn(Code::OtherAuth, place, message);
             Mechanism::Http {
-                scheme: clip(if is_http { UNSPECIFIED } else { word }, MAX_LABEL)
+                scheme: clip(if is_http || word.trim().is_empty() { UNSPECIFIED } else { word }, MAX_LABEL)
                     .trim()
                     .replace(char::is_whitespace, "-")
                     .into(),
@@ -164,7 +167,7 @@ fn http(reader: &mut Reader, scheme: &str, details: &[&Value]) -> Mechanism {
     }
 }
 
-fn api_key(reader: &mut Reader, details: &[&Value]) -> Mechanism {
+fn api_key(reader: &mut Reader, place: &Value, details: &[&Value]) -> Mechanism {
     let header = details.iter().find_map(|holder| peek_text(holder, HEADER_KEYS));
     let stated = detail(reader, details, "in", &[])
         .or_else(|| detail(reader, details, "location", &[]))
@@ -174,6 +177,9 @@ fn api_key(reader: &mut Reader, details: &[&Value]) -> Mechanism {
     });
     let name = header
         .or_else(|| detail(reader, details, "name", &["parameter", "paramName", "keyName"]).and_then(words));
+    if name.is_some_and(|name| name.contains([':', '='])) {
+        secrets::found(reader, place);
+    }
     Mechanism::ApiKey {
         location: location.or(header.map(|_| "header")),
         name: name.filter(|name| is_parameter_name(name)).map(Into::into),

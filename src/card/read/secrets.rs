@@ -32,7 +32,7 @@ pub fn scan(reader: &mut Reader, value: &Value) {
         let is_secret = match fold(key).as_str() {
             "credentials" | "credential" if !is_definition(value) => !public_part(value).1,
             "token" | "accesstoken" | "bearertoken" | "apikey" | "key" | "value" | "password" | "secret"
-            | "clientsecret" | "privatekey" => value.is_string(),
+            | "clientsecret" | "privatekey" | "authorization" => value.is_string(),
             _ => false,
         };
         if is_secret { found(reader, value) } else { scan(reader, value) }

@@ -19,7 +19,7 @@ pub fn is_own_origin(key_url: &Url, card: &Card) -> bool {
         })
 }
 
-/// Whether the signed part alone reads as the same endpoints, auth and skills as the whole card.
+/// Whether the signed part alone reads as the same identity, endpoints, auth and skills as the whole card.
 pub fn covers(recipe: Recipe, received: &Value, card: &Card, source: Option<&Url>) -> bool {
     let mut content = recipe.content(received);
     if let (Recipe::Sdk03, Some(fields)) = (recipe, content.as_object_mut()) {
@@ -27,6 +27,15 @@ pub fn covers(recipe: Recipe, received: &Value, card: &Card, source: Option<&Url
         fields.entry("protocolVersion").or_insert("0.3.0".into());
     }
     let Ok(signed) = read_value(&content, source).map(|reading| reading.card) else { return false };
+    // The SDKs' recipes drop requirements without scopes. With several schemes, nothing signed then says how they combine.
+    let is_lossy = !matches!(recipe, Recipe::AsReceived | Recipe::Spec);
+    let states_requirements = content.get("securityRequirements").or(content.get("security")).is_some();
+    if is_lossy
+        && !states_requirements
+        && signed.security.as_ref().is_some_and(|security| security.schemes.len() > 1)
+    {
+        return false;
+    }
     let endpoints = |card: &Card| -> Vec<_> {
         let all = card.interfaces.iter().cloned();
         all.map(|interface| (interface.url, interface.binding, interface.protocol_version, interface.tenant))
@@ -37,7 +46,9 @@ pub fn covers(recipe: Recipe, received: &Value, card: &Card, source: Option<&Url
             a.id == b.id
                 && same_alternatives(&signed.skill_auth_requirements(a), &card.skill_auth_requirements(b))
         });
-    signed.name == card.name
+    (&signed.name, &signed.description, &signed.version) == (&card.name, &card.description, &card.version)
+        && (&signed.provider, &signed.documentation_url, &signed.icon_url)
+            == (&card.provider, &card.documentation_url, &card.icon_url)
         && endpoints(&signed) == endpoints(card)
         && signed.auth_kinds() == card.auth_kinds()
         && same_alternatives(&signed.auth_requirements(), &card.auth_requirements())

@@ -210,7 +210,9 @@ impl SignedCard {
         let detail = if by_pinned.is_none() && !by_origin {
             Some("the signature is valid, but its key is neither pinned nor served from the agent's origin")
         } else if !coverage::covers(recipe, &self.card, card, source.filter(|_| by_origin)) {
-            Some("the signature is valid, but an endpoint, a skill or the auth lies outside the signed bytes")
+            Some(
+                "the signature is valid, but an endpoint, the auth or another part of the card lies outside the signed bytes",
+            )
         } else {
             None
         };
