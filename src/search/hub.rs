@@ -82,7 +82,9 @@ impl Hub {
             let path = self.folder.join(file);
             let cached = tokio::task::spawn_blocking(move || super::onnx::sha256_of(&path)).await?;
             if !cached.is_ok_and(|cached| cached == sha256) {
-                let found = self.download(pin.commit, file, Some(sha256), progress).await?;
+                // Some mirrors keep only the main branch. The digest decides either way.
+                let found = self.download(pin.commit, file, Some(sha256), progress).await?
+                    || self.download("main", file, Some(sha256), progress).await?;
                 ensure!(found, "the hub has no {file}: check HF_ENDPOINT, or set --model to a folder");
             }
         }

@@ -1,6 +1,7 @@
 //! Scoring by words: BM25 over a snapshot's postings, scaled so that queries are comparable.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -62,7 +63,7 @@ struct QueryTerm {
     typos: Option<u8>,
 }
 
-/// A query's terms with their weights.
+/// A query's terms with their weights, in the order of their stems.
 #[derive(Default)]
 pub struct Query {
     terms: Vec<QueryTerm>,
@@ -75,7 +76,9 @@ impl Query {
         for text in words::skill_texts(skill) {
             words::for_each_word(text, |word| {
                 let mut stem = None;
-                for (term, found) in self.terms.iter().zip(&mut found).filter(|(_, found)| !**found) {
+                let candidates = self.candidates(word);
+                let terms = self.terms[candidates.clone()].iter().zip(&mut found[candidates]);
+                for (term, found) in terms.filter(|(_, found)| !**found) {
                     *found = match term.typos {
                         Some(typos) => is_near(&term.word, word, typos),
                         None if word == term.word => true,
@@ -96,6 +99,16 @@ impl Query {
             .map(|(term, _)| term.weight.powi(2))
             .sum();
         if covered > 0.0 { covered / self.squared_length() } else { 0.0 }
+    }
+
+    /// The terms that `word` may match. Without typos they share its first character.
+    fn candidates(&self, word: &str) -> Range<usize> {
+        if self.terms.len() <= MOST_TERMS_TO_FORGIVE {
+            return 0..self.terms.len();
+        }
+        let first = word.chars().next();
+        let start = self.terms.partition_point(|term| term.stem.chars().next() < first);
+        start..self.terms.partition_point(|term| term.stem.chars().next() <= first)
     }
 
     /// The strength of a card of average length that has each term once.
@@ -161,6 +174,7 @@ impl Keywords {
                 }
             });
         }
+        stems.sort_unstable_keys();
         let forgiving = stems.len() <= MOST_TERMS_TO_FORGIVE;
         let slots = self.snapshot.segments.iter().map(|segment| segment.ids.len()).sum();
         let mut sums = vec![Match::default(); slots];

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use ring::digest::{self, SHA256};
-use rten::{Model, NodeId, RunOptions, ThreadPool};
+use rten::{Model, ModelOptions, NodeId, RunOptions, ThreadPool};
 use rten_tensor::prelude::*;
 use rten_tensor::{NdTensor, Tensor};
 use tokenizers::{Encoding, Tokenizer, TruncationParams};
@@ -100,7 +100,10 @@ impl Onnx {
         // `[SEP]` in a card or a query is text.
         tokenizer.set_encode_special_tokens(true);
 
-        let model = Model::load_file(&files.weights)
+        // Packing the weights once costs their size again, and makes a short query three times faster.
+        let model = ModelOptions::with_all_ops()
+            .prepack_weights(true)
+            .load_file(&files.weights)
             .map_err(|error| anyhow!("cannot load {}: {error}", files.weights.display()))?;
         let columns: [(&str, Column); 3] = [
             ("input_ids", Encoding::get_ids),

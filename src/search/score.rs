@@ -2,7 +2,7 @@
 
 use super::keyword::Match;
 
-/// Below this a card is more likely unrelated than not. `benches/cutoff.py` measures its errors.
+/// `benches/cutoff.py` measures how often this cuts too much and too little.
 pub const DEFAULT_MIN_SCORE: f32 = 0.3;
 
 pub const EXACT_NAME: f32 = 1.0;
@@ -12,8 +12,7 @@ const CEILING: f32 = 0.98;
 
 /// The weights put the cut-off at a like point with and without a model.
 const WORDS_ALONE: f32 = 2.0;
-const WORDS_BESIDE_MEANING: f32 = 0.45;
-const MEANING: f32 = 0.9;
+const WORDS_BESIDE_MEANING: f32 = 0.5;
 /// Enough that a card with every word of the query passes the cut-off, however long it is.
 const EVERY_WORD: f32 = 0.33;
 
@@ -29,7 +28,7 @@ pub struct Meaning {
 /// How well a card answers a query.
 pub fn relevance(words: Match, meaning: Meaning) -> f32 {
     let alone = WORDS_ALONE * words.strength;
-    let blended = (MEANING * meaning.similarity + WORDS_BESIDE_MEANING * words.strength).max(0.0);
+    let blended = (meaning.similarity + WORDS_BESIDE_MEANING * words.strength).max(0.0);
     let evidence = alone + meaning.trust * (blended - alone) + EVERY_WORD * words.coverage.powi(4);
     CEILING * evidence / (1.0 + evidence * evidence).sqrt()
 }

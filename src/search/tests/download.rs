@@ -58,12 +58,21 @@ async fn a_pinned_model_is_downloaded_once_and_mended_when_damaged() {
 }
 
 #[tokio::test]
-async fn a_file_with_another_digest_is_not_kept() {
+async fn a_mirror_with_only_the_main_branch_serves_a_pinned_model() {
     let cache = tempfile::tempdir().unwrap();
-    let hub = hub(cache.path(), PIN.commit, "tampered").0.pinned(&PIN);
-    let error = hub.fetch(&|_, _, _| {}).await.err().unwrap();
-    assert!(error.to_string().contains("model.onnx does not match its pinned SHA-256"), "{error}");
-    assert_eq!(cached(cache.path()), ["tokenizer.json"]);
+    hub(cache.path(), "main", "abc").0.pinned(&PIN).fetch(&|_, _, _| {}).await.unwrap();
+    assert_eq!(cached(cache.path()), ["model.onnx", "tokenizer.json"]);
+}
+
+#[tokio::test]
+async fn a_file_with_another_digest_is_not_kept() {
+    for revision in [PIN.commit, "main"] {
+        let cache = tempfile::tempdir().unwrap();
+        let hub = hub(cache.path(), revision, "tampered").0.pinned(&PIN);
+        let error = hub.fetch(&|_, _, _| {}).await.err().unwrap();
+        assert!(error.to_string().contains("model.onnx does not match its pinned SHA-256"), "{error}");
+        assert_eq!(cached(cache.path()), ["tokenizer.json"]);
+    }
 }
 
 #[tokio::test]

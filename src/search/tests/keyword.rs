@@ -89,6 +89,7 @@ async fn names_the_skills_that_matched() {
         ("invoces", vec![1]),
         ("payr", vec![0]),
         ("bank invoices and salaries", vec![1, 0]),
+        ("zebras, yaks, apes, moles, newts and eels want invoicing", vec![1]),
         ("books", vec![]),
     ] {
         assert_eq!(search.rank(text, None).await.matched_skills(LEDGER, ledger), skills, "{text}");

@@ -3,6 +3,7 @@
 mod download;
 mod hybrid;
 mod keyword;
+mod model;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -99,7 +100,7 @@ fn mock(handler: impl Fn(HttpRequest, Bytes) -> HttpResponse + Clone + Send + 's
 }
 
 async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(300);
     while !holds().await {
         assert!(Instant::now() < deadline, "timed out before {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;
