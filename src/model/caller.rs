@@ -1,0 +1,93 @@
+//! Who is calling, and what that allows.
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::{Agent, Code, Problem, Time, Visibility};
+
+words! {
+    /// Each may do all that the one before it may.
+    Role { Reader = "reader", Writer = "writer", Admin = "admin" }
+}
+
+/// A role in one namespace, or without one in all of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Grant {
+    pub role: Role,
+    #[schema(value_type = Option<String>)]
+    pub namespace: Option<CompactString>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TokenRecord {
+    pub name: String,
+    pub grant: Grant,
+    /// SHA-256 of the token, which itself is kept nowhere.
+    pub hash: String,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+}
+
+/// The default is the anonymous caller.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Caller {
+    /// As the audit trail shows it, and different for any two callers. Empty for the anonymous one.
+    pub name: CompactString,
+    pub grants: Vec<Grant>,
+}
+
+impl Caller {
+    pub fn is_anonymous(&self) -> bool {
+        self.name.is_empty()
+    }
+
+    /// Whether it has `role` in `namespace`, or with `None` in every namespace.
+    pub fn has(&self, role: Role, namespace: Option<&str>) -> bool {
+        let covers = |grant: &Grant| grant.namespace.is_none() || grant.namespace.as_deref() == namespace;
+        self.grants.iter().any(|grant| grant.role >= role && covers(grant))
+    }
+
+    /// Whether it sees the namespace's private agents and its sources. A reader that is bound to no
+    /// namespace belongs to none.
+    pub fn belongs_to(&self, namespace: &str) -> bool {
+        self.grants.iter().any(|grant| match &grant.namespace {
+            Some(own) => own == namespace,
+            None => grant.role >= Role::Writer,
+        })
+    }
+
+    pub fn sees(&self, agent: &Agent) -> bool {
+        agent.record.visibility == Visibility::Public || self.belongs_to(agent.id.namespace())
+    }
+
+    /// Refuses unless it has `role` in at least one namespace.
+    pub fn require_somewhere(&self, role: Role) -> Result<(), Problem> {
+        if self.grants.iter().any(|grant| grant.role >= role) {
+            return Ok(());
+        }
+        Err(self.refusal(format!("This needs a token with the role {role}.")))
+    }
+
+    /// Refuses unless [`Self::has`] holds.
+    pub fn require(&self, role: Role, namespace: Option<&str>) -> Result<(), Problem> {
+        if self.has(role, namespace) {
+            return Ok(());
+        }
+        let place = namespace.map_or("all namespaces".into(), |name| format!("the namespace {name}"));
+        let own =
+            self.grants.iter().filter(|grant| grant.role >= role).find_map(|grant| grant.namespace.as_ref());
+        let hint = own.map(|name| format!(" Yours is bound to {name}: give that as `namespace`."));
+        Err(self.refusal(format!(
+            "This needs a token with the role {role} in {place}.{}",
+            hint.unwrap_or_default()
+        )))
+    }
+
+    fn refusal(&self, detail: String) -> Problem {
+        if self.is_anonymous() {
+            Problem::new(Code::UNAUTHENTICATED, format!("{detail} Send it as `Authorization: Bearer TOKEN`."))
+        } else {
+            Problem::new(Code::FORBIDDEN, detail)
+        }
+    }
+}

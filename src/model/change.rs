@@ -1,0 +1,182 @@
+//! The entries of the change log.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Agent, AgentId, AgentRecord, CardRecord, Edition, Instance, InstanceRecord, SourceId, SourceRecord, Time,
+    TokenRecord,
+};
+
+/// A position in the log of one store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Revision {
+    pub store: u64,
+    pub seq: u64,
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}-{}", self.store, self.seq)
+    }
+}
+
+impl Serialize for Revision {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl std::str::FromStr for Revision {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.split_once('-')
+            .and_then(|(store, seq)| {
+                Some(Self { store: u64::from_str_radix(store, 16).ok()?, seq: seq.parse().ok()? })
+            })
+            .ok_or("use the `revision` of a listing or the id of an event, unchanged")
+    }
+}
+
+words! {
+    /// What made an agent, a source or a token change.
+    Reason {
+        Registered = "registered",
+        Updated = "updated",
+        Health = "health",
+        Drained = "drained",
+        Undrained = "undrained",
+        Deregistered = "deregistered",
+        Expired = "expired",
+        Retired = "retired",
+        Reaped = "reaped",
+        Visibility = "visibility",
+        Deleted = "deleted",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub seq: u64,
+    pub at: Time,
+    pub reason: Reason,
+    pub subject: Subject,
+}
+
+/// What changed. A missing side means that it did not, or does not, exist.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Subject {
+    /// Both sides are kept, so that a node that starts can work back to the states that its feed must serve.
+    Agent {
+        id: AgentId,
+        before: Option<Box<Slice>>,
+        after: Option<Box<Slice>>,
+    },
+    Source {
+        id: SourceId,
+        after: Option<SourceRecord>,
+    },
+    Token {
+        id: CompactString,
+        after: Option<TokenRecord>,
+    },
+}
+
+/// An agent's record, with those of its instances that a change touches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slice {
+    pub agent: AgentRecord,
+    pub instances: Vec<InstanceRecord>,
+}
+
+impl Slice {
+    /// The part of `agent` that `other` does not share.
+    pub fn of(agent: &Agent, other: Option<&Agent>) -> Box<Self> {
+        let shared: HashSet<*const Instance> =
+            other.iter().flat_map(|o| &o.instances).map(Arc::as_ptr).collect();
+        let own = agent.instances.iter().filter(|instance| !shared.contains(&Arc::as_ptr(instance)));
+        Box::new(Self { agent: agent.record.clone(), instances: own.map(|i| i.record.clone()).collect() })
+    }
+
+    pub fn cards(&self) -> impl Iterator<Item = &Arc<CardRecord>> {
+        self.instances.iter().map(|instance| &instance.card).chain(&self.agent.last_card)
+    }
+
+    /// The agent that results when this slice takes the place of `replaced` in `current`.
+    /// `read` supplies the cards that `current` does not have.
+    pub fn applied<E>(
+        &self,
+        id: &AgentId,
+        current: Option<&Agent>,
+        replaced: Option<&Self>,
+        read: impl Fn(&Arc<CardRecord>) -> Result<Edition, E>,
+    ) -> Result<Option<Agent>, E> {
+        let mut editions: HashMap<&str, Arc<Edition>> = HashMap::new();
+        let mut instances: Vec<Arc<Instance>> =
+            current.map(|agent| agent.instances.to_vec()).unwrap_or_default();
+        let gone: HashSet<_> =
+            replaced.iter().flat_map(|slice| &slice.instances).map(|record| &record.id).collect();
+        instances.retain(|instance| !gone.contains(instance.id()));
+
+        let mut last = current.map(|agent| agent.shown.clone());
+        for (at, card) in self.cards().enumerate() {
+            let just_read = editions.get(card.digest.as_str()).filter(|edition| edition.record == *card);
+            let edition = match just_read.or_else(|| current?.edition(card)) {
+                Some(known) => known.clone(),
+                None => Arc::new(read(card)?),
+            };
+            editions.insert(&card.digest, edition.clone());
+            if let Some(record) = self.instances.get(at) {
+                let earlier = current.and_then(|agent| agent.instance(&record.id)).map(Arc::as_ref);
+                instances.push(Arc::new(Instance::new(record.clone(), edition.clone(), earlier)));
+            }
+            last = Some(edition);
+        }
+        Ok(last.map(|last| Agent::new(id.clone(), self.agent.clone(), instances, last)))
+    }
+}
+
+/// A change of an agent, with its whole state on either side.
+#[derive(Debug)]
+pub struct Event {
+    pub seq: u64,
+    pub at: Time,
+    pub reason: Reason,
+    pub id: AgentId,
+    pub before: Option<Arc<Agent>>,
+    pub after: Option<Arc<Agent>>,
+}
+
+/// One card in an agent's history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RevisionRecord {
+    pub card: Arc<CardRecord>,
+    pub at: Time,
+    /// Digest of the card that it followed.
+    pub previous: Option<String>,
+    /// It came with a further replica of the same version, so its other address removes nothing.
+    pub replica: bool,
+}
+
+/// Who changed what.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct AuditEntry {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Time,
+    /// The token or the signed-in person.
+    #[schema(example = "token deploy (3fa85f6457174562)")]
+    pub actor: String,
+    pub action: Reason,
+    /// `agent ID`, `source ID URL` or `token ID NAME`.
+    #[schema(example = "agent default/order-desk")]
+    pub subject: String,
+    pub namespace: Option<String>,
+    /// The instances that the change touched.
+    pub instances: Vec<String>,
+}

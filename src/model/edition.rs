@@ -1,0 +1,96 @@
+//! One card of an agent, read, with all that lookups need worked out once.
+
+use std::sync::{Arc, OnceLock};
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Kind, fold};
+use crate::card::signature::{self, FetchedKeys, Jwk, SignatureReport};
+use crate::card::{self, AuthKind, Binding, Card, Generation, Interface, Refusal, Warning};
+
+/// Everything from which an [`Edition`] is derived, the bytes being kept by digest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardRecord {
+    pub digest: String,
+    /// Where the card came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Box<Url>>,
+    /// What the card's `jku` addresses served.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<FetchedKeys>,
+}
+
+#[derive(Debug)]
+pub struct Edition {
+    pub record: Arc<CardRecord>,
+    pub card: Arc<Card>,
+    pub generation: Generation,
+    pub warnings: Vec<Warning>,
+    pub signature: SignatureReport,
+    pub version: Option<semver::Version>,
+    pub auth: Vec<AuthKind>,
+    /// Folded ids and names of the skills.
+    pub skill_keys: Box<[CompactString]>,
+    /// Folded tags.
+    pub tag_keys: Box<[CompactString]>,
+    /// Length of the original.
+    pub size: usize,
+    /// Its number in the search index, once it is there.
+    pub document: OnceLock<u64>,
+}
+
+impl Edition {
+    pub fn read(record: Arc<CardRecord>, bytes: &[u8], pinned: &[Jwk]) -> Result<Self, Refusal> {
+        let base = record.base.as_deref();
+        let reading = card::read(bytes, base)?;
+        let signature = signature::verify(bytes, &reading, base, pinned, &record.keys);
+        let card = reading.card;
+        Ok(Self {
+            record,
+            generation: reading.generation,
+            warnings: reading.warnings,
+            signature,
+            version: card::semver(&card.version),
+            auth: card.auth_kinds(),
+            skill_keys: keys(card.skills.iter().flat_map(|skill| [&skill.id, &skill.name])),
+            tag_keys: keys(card.skills.iter().flat_map(|skill| &skill.tags)),
+            size: bytes.len(),
+            document: OnceLock::new(),
+            card: Arc::new(card),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        let only_mcp = self.card.interfaces.iter().all(|interface| interface.binding == Binding::Mcp);
+        if only_mcp { Kind::Mcp } else { Kind::A2a }
+    }
+
+    /// The interfaces that are probed and handed out unasked, by position: the standard A2A ones, or
+    /// failing those the custom ones, or failing those MCP. A binding that cannot be probed must not keep a
+    /// dead agent in rotation.
+    pub fn main_interfaces(&self) -> impl Iterator<Item = usize> {
+        const MOST: usize = 16;
+        let class = |interface: &Interface| match interface.binding {
+            Binding::JsonRpc | Binding::HttpJson | Binding::Grpc => 0,
+            Binding::Other(_) => 1,
+            Binding::Mcp => 2,
+        };
+        let interfaces = &self.card.interfaces;
+        let best = interfaces.iter().map(class).min();
+        (0..interfaces.len()).filter(move |&at| Some(class(&interfaces[at])) == best).take(MOST)
+    }
+
+    /// Greater is newer. Pre-releases come after all releases, and versions that are no number last.
+    pub fn newness(&self) -> Option<(bool, &semver::Version)> {
+        self.version.as_ref().map(|version| (version.pre.is_empty(), version))
+    }
+}
+
+fn keys<'a>(texts: impl Iterator<Item = &'a CompactString>) -> Box<[CompactString]> {
+    let mut keys: Vec<CompactString> = texts.map(|text| fold(text)).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys.into()
+}

@@ -1,0 +1,189 @@
+//! One running copy of an agent.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{CardRecord, Check, Edition, InstanceId, Rank, SourceId, Time, interface_key};
+use crate::card::{Card, Interface};
+
+pub type Labels = BTreeMap<CompactString, CompactString>;
+
+pub fn check_labels(labels: &Labels) -> Result<(), String> {
+    let key_fits = |key: &str| (1..=128).contains(&key.len()) && !key.contains('=');
+    if labels.len() <= 64 && labels.iter().all(|(key, value)| key_fits(key) && value.len() <= 512) {
+        return Ok(());
+    }
+    Err("give at most 64 labels, with keys of 1 to 128 bytes without `=` and values of at most 512".into())
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstanceRecord {
+    pub id: InstanceId,
+    pub card: Arc<CardRecord>,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Duration>,
+    /// Absent for a pushed instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Box<Owner>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
+    pub registered_at: Time,
+    /// For each interface, the check that last changed what callers are told.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+}
+
+/// The source that keeps an instance up to date, and which of its entries the instance is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub source: SourceId,
+    pub entry: String,
+}
+
+#[derive(Debug)]
+pub struct Instance {
+    pub record: InstanceRecord,
+    pub edition: Arc<Edition>,
+    /// That of its best main interface.
+    pub rank: Rank,
+    /// One for each interface of the card.
+    standings: Box<[Standing]>,
+    /// The newest check of each interface. It changes with every probe, so it stays out of the change log,
+    /// and successive states of the instance share it.
+    latest: Arc<Mutex<Vec<Check>>>,
+}
+
+#[derive(Debug)]
+struct Standing {
+    rank: Rank,
+    is_main: bool,
+    /// Position in the record's checks.
+    check: Option<u8>,
+}
+
+/// An interface of an instance, with its health.
+#[derive(Clone, Copy, Debug)]
+pub struct Endpoint<'a> {
+    pub interface: &'a Interface,
+    pub rank: Rank,
+    /// See [`Edition::main_interfaces`].
+    pub is_main: bool,
+    pub check: Option<&'a Check>,
+}
+
+impl<'a> Endpoint<'a> {
+    /// The version that works, which is not always the one that the card claims.
+    pub fn protocol_version(&self) -> &'a str {
+        self.check.and_then(|check| check.speaks.as_deref()).unwrap_or(&self.interface.protocol_version)
+    }
+}
+
+impl Instance {
+    /// `earlier` is the state that this one follows. Checks of interfaces that are gone are dropped.
+    pub fn new(mut record: InstanceRecord, edition: Arc<Edition>, earlier: Option<&Self>) -> Self {
+        let interfaces = &edition.card.interfaces;
+        let unprobed =
+            |interface: &Interface| if interface.foreign_loopback { Rank::Down } else { Rank::Unknown };
+        let mut standings: Box<[Standing]> =
+            interfaces.iter().map(|i| Standing { rank: unprobed(i), is_main: false, check: None }).collect();
+        let mut known = std::mem::take(&mut record.checks);
+        for at in edition.main_interfaces() {
+            standings[at].is_main = true;
+            if known.is_empty() || interfaces[at].foreign_loopback {
+                continue;
+            }
+            let key = interface_key(&interfaces[at]);
+            if let Some(found) = known.iter().position(|check| check.interface == key) {
+                standings[at].rank = known[found].rank;
+                standings[at].check = u8::try_from(record.checks.len()).ok();
+                record.checks.push(known.swap_remove(found));
+            }
+        }
+        record.checks.shrink_to_fit();
+        record.card = edition.record.clone();
+        let rank = standings.iter().filter(|s| s.is_main).map(|s| s.rank).min().unwrap_or(Rank::Down);
+        let same_interfaces = earlier.filter(|earlier| earlier.edition.card.interfaces == *interfaces);
+        let latest = same_interfaces.map(|earlier| earlier.latest.clone()).unwrap_or_default();
+        Self { record, edition, rank, standings, latest }
+    }
+
+    /// The state that follows an edit of the record.
+    pub fn edited(&self, edit: impl FnOnce(&mut InstanceRecord)) -> Self {
+        let mut record = self.record.clone();
+        edit(&mut record);
+        Self::new(record, self.edition.clone(), Some(self))
+    }
+
+    pub fn id(&self) -> &InstanceId {
+        &self.record.id
+    }
+
+    /// In the card's order.
+    pub fn endpoints(&self) -> impl Iterator<Item = Endpoint<'_>> {
+        self.edition.card.interfaces.iter().zip(&self.standings).map(|(interface, standing)| Endpoint {
+            interface,
+            rank: standing.rank,
+            is_main: standing.is_main,
+            check: standing.check.map(|at| &self.record.checks[usize::from(at)]),
+        })
+    }
+
+    /// The endpoint whose health the instance shows.
+    pub fn best_endpoint(&self) -> Option<Endpoint<'_>> {
+        self.endpoints().find(|endpoint| endpoint.is_main && endpoint.rank == self.rank)
+    }
+
+    /// Whether it may be handed out.
+    pub fn is_available(&self) -> bool {
+        !self.record.drained && self.rank != Rank::Down
+    }
+
+    /// When it went down, if it is down.
+    pub fn down_since(&self) -> Option<Time> {
+        let last_change = self.record.checks.iter().map(|check| check.at).max();
+        (self.rank == Rank::Down).then(|| last_change.unwrap_or(self.record.registered_at))
+    }
+
+    pub fn latest_check(&self, endpoint: &Endpoint) -> Option<Check> {
+        let key = interface_key(endpoint.interface);
+        let latest = self.latest.lock();
+        let candidates =
+            endpoint.check.into_iter().chain(latest.iter().filter(|check| check.interface == key));
+        candidates.max_by_key(|check| check.at).cloned()
+    }
+
+    /// Keeps `check` unless a newer one of its interface is known.
+    pub fn note_check(&self, check: Check) {
+        let mut latest = self.latest.lock();
+        match latest.iter_mut().find(|known| known.interface == check.interface) {
+            Some(known) if known.at > check.at => {}
+            Some(known) => *known = check,
+            None => {
+                latest.reserve_exact(1);
+                latest.push(check);
+            }
+        }
+    }
+
+    /// The card as clients should act on it: with the versions that work, and with dead interfaces last.
+    pub fn served_card(&self) -> Card {
+        let mut endpoints: Vec<Endpoint> = self.endpoints().collect();
+        if endpoints.iter().any(|endpoint| !endpoint.interface.foreign_loopback) {
+            endpoints.retain(|endpoint| !endpoint.interface.foreign_loopback);
+        }
+        endpoints.sort_by_key(|endpoint| endpoint.rank == Rank::Down && self.rank != Rank::Down);
+        let mut card = Card::clone(&self.edition.card);
+        card.interfaces = endpoints
+            .iter()
+            .map(|e| Interface { protocol_version: e.protocol_version().into(), ..e.interface.clone() })
+            .collect();
+        card
+    }
+}

@@ -1,0 +1,87 @@
+//! Agents, instances, health and changes, as plain types.
+//!
+//! The `…Record` types are stored as JSON. A field may be added with a default, but never renamed or removed.
+
+/// Declares an enum whose values are fixed words in the API, the store and the command line.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$inner:meta])* $variant:ident = $word:tt),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
+            serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+        )]
+        pub enum $name { $($(#[$inner])* #[serde(rename = $word)] $variant),+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let known = Self::ALL.iter().copied().find(|value| value.as_str() == text);
+                known.ok_or_else(|| format!("use one of {}", [$($word),+].join(", ")))
+            }
+        }
+    };
+}
+
+mod agent;
+mod caller;
+mod change;
+mod edition;
+mod health;
+mod instance;
+mod name;
+mod problem;
+mod source;
+
+pub use agent::*;
+pub use caller::*;
+pub use change::*;
+pub use edition::*;
+pub use health::*;
+pub use instance::*;
+pub use name::*;
+pub use problem::*;
+pub use source::*;
+
+use std::time::Duration;
+
+use chrono::SubsecRound;
+
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// The present, to the millisecond.
+pub fn now() -> Time {
+    chrono::Utc::now().trunc_subsecs(3)
+}
+
+/// Lower-case hexadecimal SHA-256.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
+}
+
+/// Reads a duration such as `30s` that has to lie between two bounds.
+pub fn duration_within(text: &str, least: Duration, most: Duration) -> Result<Duration, String> {
+    let words = humantime::format_duration;
+    humantime::parse_duration(text).ok().filter(|duration| (least..=most).contains(duration)).ok_or_else(
+        || format!("use a duration with a unit, such as 30s, from {} to {}", words(least), words(most)),
+    )
+}
+
+/// Reads the length of a lease or of an interval.
+pub fn period(text: &str) -> Result<Duration, String> {
+    duration_within(text, Duration::from_secs(1), Duration::from_secs(31_557_600))
+}

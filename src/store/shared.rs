@@ -1,0 +1,105 @@
+//! What nodes tell each other outside the change log: that they are alive, what they saw, what they computed.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sqlx::AnyConnection;
+
+use super::rows::{Cell, bytes_by_digest, text, with_rows};
+use super::{Result, Store, in_time};
+
+const DAY_MS: i64 = 86_400_000;
+
+impl Store {
+    /// Notes that `node` is alive, and lists the nodes that were heard from within `silence`.
+    pub async fn greet(&self, node: &str, silence: Duration) -> Result<Vec<String>> {
+        in_time(async {
+            let mut connection = self.writers.acquire().await?;
+            let now = clock(&mut connection).await?;
+            let greet =
+                "INSERT INTO nodes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at";
+            sqlx::query(greet).bind(node).bind(now).execute(&mut *connection).await?;
+            let since = now - i64::try_from(silence.as_millis()).unwrap_or_default();
+            let alive = sqlx::query_scalar("SELECT id FROM nodes WHERE seen_at > $1 ORDER BY id").bind(since);
+            Ok(alive.fetch_all(&mut *connection).await?)
+        })
+        .await
+    }
+
+    pub async fn leave(&self, node: &str) -> Result<()> {
+        sqlx::query("DELETE FROM nodes WHERE id = $1").bind(node).execute(&self.writers).await?;
+        Ok(())
+    }
+
+    /// Keeps the newest JSON record of each subject.
+    pub async fn share_observations(&self, observations: Vec<(String, String)>) -> Result<()> {
+        in_time(async {
+            let mut connection = self.writers.acquire().await?;
+            let now = clock(&mut connection).await?;
+            let rows = observations.iter().map(|(subject, record)| [text(subject), Cell::Int(now), text(record)]);
+            let put = "INSERT INTO observations {rows} \
+                       ON CONFLICT (subject) DO UPDATE SET written_at = excluded.written_at, record = excluded.record";
+            with_rows(&mut connection, put, rows.collect()).await.map(drop)
+        })
+        .await
+    }
+
+    /// The records written after the time `after`, each with its time.
+    pub async fn observations(&self, after: i64) -> Result<Vec<(i64, String)>> {
+        let query =
+            sqlx::query_as("SELECT written_at, record FROM observations WHERE written_at > $1").bind(after);
+        in_time(async { Ok(query.fetch_all(&self.readers).await?) }).await
+    }
+
+    pub async fn vectors(&self, digests: &[String]) -> Result<HashMap<String, Vec<u8>>> {
+        in_time(async {
+            let select = "SELECT digest, bytes FROM vectors WHERE digest IN ({rows})";
+            let wanted = digests.iter().map(String::as_str);
+            let found = bytes_by_digest(&mut *self.readers.acquire().await?, select, wanted).await?;
+            let touch = "UPDATE vectors SET used_at = (SELECT now_ms FROM clock) \
+                         WHERE digest IN ({rows}) AND used_at < (SELECT now_ms - 86400000 FROM clock)";
+            let rows = found.keys().map(|digest| [text(digest)]).collect();
+            with_rows(&mut *self.writers.acquire().await?, touch, rows).await?;
+            Ok(found)
+        })
+        .await
+    }
+
+    pub async fn keep_vectors(&self, vectors: Vec<(String, Vec<u8>)>) -> Result<()> {
+        in_time(async {
+            let mut transaction = self.writers.begin().await?;
+            let now = clock(&mut transaction).await?;
+            let rows = vectors
+                .into_iter()
+                .map(|(digest, bytes)| [text(&digest), Cell::Bytes(bytes), Cell::Int(now)]);
+            let put = "INSERT INTO vectors {rows} ON CONFLICT (digest) DO NOTHING";
+            with_rows(&mut transaction, put, rows.collect()).await?;
+            Ok(transaction.commit().await?)
+        })
+        .await
+    }
+
+    /// Forgets nodes and observations that nobody has refreshed, and the least used vectors beyond `most_vectors`.
+    pub(super) async fn forget_stale(&self, most_vectors: i64) -> Result<()> {
+        let mut connection = self.writers.acquire().await?;
+        let now = clock(&mut connection).await?;
+        for (sql, bound) in [
+            ("DELETE FROM nodes WHERE seen_at < $1", now - DAY_MS),
+            ("DELETE FROM observations WHERE written_at < $1", now - 35 * DAY_MS),
+        ] {
+            sqlx::query(sql).bind(bound).execute(&mut *connection).await?;
+        }
+        drop(connection);
+        let count: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM vectors").fetch_one(&self.readers).await?;
+        if count > most_vectors {
+            let evict =
+                "DELETE FROM vectors WHERE digest IN (SELECT digest FROM vectors ORDER BY used_at LIMIT $1)";
+            sqlx::query(evict).bind(count - most_vectors).execute(&self.writers).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn clock(connection: &mut AnyConnection) -> Result<i64> {
+    Ok(sqlx::query_scalar("SELECT now_ms FROM clock").fetch_one(connection).await?)
+}
