@@ -1,0 +1,118 @@
+//! Saying why a lookup found nothing, from what the caller may see and nothing else.
+
+use std::collections::BTreeSet;
+
+use super::filter::{Term, Test};
+use super::{Filter, Query, State};
+use crate::model::{Agent, Caller, Code, Problem, fold};
+use crate::search::Ranking;
+
+/// Near names are looked for in this many agents, so that a miss stays cheap in a large fleet.
+const SEARCHED_AGENTS: usize = 10_000;
+const SUGGESTIONS: usize = 3;
+
+impl State {
+    /// Tries the conditions one after another, and names the first that leaves nothing.
+    pub(super) fn explain(&self, query: &Query, ranking: Option<&Ranking>, caller: &Caller) -> Problem {
+        let no_match = |condition: &str, detail: String| {
+            Problem::new(Code::NO_MATCH, detail).with("condition", condition)
+        };
+        let mut terms: Vec<&Term> = query.filter.terms.iter().collect();
+        terms.sort_by_key(|term| Filter::names().position(|name| name == term.name));
+        let mut passed = Filter::default();
+        for term in terms {
+            let so_far = described(&passed);
+            passed.terms.push(term.clone());
+            if passed.apply(&self.agents, caller).next().is_some() {
+                continue;
+            }
+            passed.terms.pop();
+            let near = self.near(term, &passed, caller);
+            let mut detail = match so_far.as_str() {
+                "" if self.agents.count(caller) == 0 => {
+                    format!("No agent has {}: none is registered.", term.quoted())
+                }
+                "" => format!("No agent has {}.", term.quoted()),
+                _ => format!("Agents match {so_far}, but none of them has {}.", term.quoted()),
+            };
+            match &term.test {
+                _ if near.is_empty() => {}
+                Test::Version(_) => detail += &format!(" Their versions: {}.", near.join(", ")),
+                _ => detail += &format!(" Did you mean {}?", near.join(" or ")),
+            }
+            return no_match(term.name, detail).with("suggestions", near);
+        }
+
+        let matches = self.matches(&query.filter, ranking, caller);
+        if matches.is_empty() {
+            let detail =
+                "No agent that meets the filters is close enough to `q`. Reword it, or lower `minScore`.";
+            return no_match("q", detail.into());
+        }
+        let instances = matches.iter().flat_map(|scored| &scored.agent.instances);
+        let fitting = instances.filter(|instance| query.filter.endpoint_of(instance).is_some());
+        let (drained, down): (Vec<_>, Vec<_>) = fitting.partition(|instance| instance.record.drained);
+        let some: Vec<&str> =
+            matches.iter().take(SUGGESTIONS).map(|scored| scored.agent.id.as_str()).collect();
+        let (condition, state) = match (down.len(), drained.len()) {
+            (0, 0) => ("health", "no instance is registered".into()),
+            (0, count) => ("drained", format!("every instance is drained ({count})")),
+            (count, 0) => ("health", format!("every instance is down ({count})")),
+            (down, drained) => ("health", format!("every instance is down ({down}) or drained ({drained})")),
+        };
+        no_match(
+            condition,
+            format!("Agents match ({}), but {state}. Ask again with `wait`.", some.join(", ")),
+        )
+    }
+
+    /// What the agents that `passed` have in place of the value that `term` asks for.
+    fn near(&self, term: &Term, passed: &Filter, caller: &Caller) -> Vec<String> {
+        let values: for<'a> fn(&'a Agent) -> Vec<&'a str> = match term.test {
+            Test::Agent(_) => |agent| vec![agent.id.as_str()],
+            Test::Namespace => |agent| vec![agent.id.namespace()],
+            Test::Skill(_) => |agent| agent.shown.card.skills.iter().map(|skill| skill.id.as_str()).collect(),
+            Test::Tag(_) => {
+                |agent| agent.shown.card.skills.iter().flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect()
+            }
+            Test::Version(_) => {
+                |agent| agent.editions().map(|edition| edition.card.version.as_str()).collect()
+            }
+            _ => return Vec::new(),
+        };
+        let agents = passed.apply(&self.agents, caller).take(SEARCHED_AGENTS);
+        let known: foldhash::HashSet<&str> = agents.flat_map(|agent| values(agent)).collect();
+        if let Test::Version(_) = term.test {
+            return BTreeSet::from_iter(known).into_iter().rev().take(10).map(Into::into).collect();
+        }
+        // An agent's name may be right and its namespace wrong.
+        let key = |text: &str| {
+            fold(if term.name == "agent" { text.rsplit('/').next().unwrap_or(text) } else { text })
+        };
+        let wanted = key(&term.text);
+        let allowed = (wanted.chars().count() / 3).clamp(1, 3);
+        let distance = |value: &str| {
+            let value = key(value);
+            let is_part = wanted.len() >= 4 && value.contains(wanted.as_str());
+            let is_close = value.len().abs_diff(wanted.len()) <= allowed && wanted.len() <= 128;
+            let edits =
+                is_close.then(|| strsim::osa_distance(&value, &wanted)).filter(|&edits| edits <= allowed);
+            edits.or(is_part.then_some(allowed + 1))
+        };
+        let near: BTreeSet<(usize, &str)> =
+            known.into_iter().filter_map(|value| Some((distance(value)?, value))).collect();
+        near.into_iter().take(SUGGESTIONS).map(|(_, value)| value.into()).collect()
+    }
+}
+
+impl Term {
+    fn quoted(&self) -> String {
+        format!("{} {:?}", self.name, self.text.as_str())
+    }
+}
+
+/// Leaves out `kind`, which the caller seldom wrote.
+fn described(filter: &Filter) -> String {
+    let terms = filter.terms.iter().filter(|term| term.name != "kind");
+    terms.map(Term::quoted).collect::<Vec<_>>().join(" and ")
+}

@@ -1,0 +1,225 @@
+//! What callers do to agents and their instances.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use compact_str::CompactString;
+
+use super::placement::{Placement, owned_elsewhere};
+use super::{Draft, Registry, Submission, history, naming};
+use crate::card::Warning;
+use crate::model::{
+    Agent, AgentId, AgentRecord, Caller, Code, DEFAULT_NAMESPACE, Instance, InstanceId, Labels, Problem,
+    Reason, Revision, Role, Visibility, check_instance_id, check_label, check_labels,
+};
+
+/// What a push says besides the card.
+#[derive(Default)]
+pub struct Registration {
+    pub namespace: Option<CompactString>,
+    pub name: Option<CompactString>,
+    pub instance: Option<InstanceId>,
+    pub ttl: Option<Duration>,
+    pub labels: Labels,
+    pub visibility: Option<Visibility>,
+}
+
+impl Registration {
+    /// Refuses bad values, and a caller who may not write there. Returns the namespace.
+    pub fn check(&self, caller: &Caller) -> Result<&str, Problem> {
+        let namespace = self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        check_place(caller, namespace, self.name.as_deref(), &self.labels)?;
+        if let Some(id) = &self.instance {
+            check_instance_id(id).map_err(|remedy| Problem::invalid("instance", id, remedy))?;
+        }
+        Ok(namespace)
+    }
+}
+
+pub(super) fn check_place(
+    caller: &Caller,
+    namespace: &str,
+    name: Option<&str>,
+    labels: &Labels,
+) -> Result<(), Problem> {
+    caller.require_somewhere(Role::Writer)?;
+    check_label(namespace).map_err(|remedy| Problem::invalid("namespace", namespace, remedy))?;
+    caller.require(Role::Writer, Some(namespace))?;
+    if let Some(name) = name {
+        check_label(name).map_err(|remedy| Problem::invalid("name", name, remedy))?;
+    }
+    check_labels(labels)
+        .map_err(|remedy| Problem::new(Code::INVALID_PARAMETER, format!("Bad labels: {remedy}.")))
+}
+
+pub struct Registered {
+    pub agent: AgentId,
+    pub instance: InstanceId,
+    pub is_new: bool,
+    pub revision: Revision,
+    pub warnings: Vec<Warning>,
+}
+
+impl Registry {
+    pub async fn register(
+        &self,
+        caller: &Caller,
+        card: Submission,
+        push: Registration,
+    ) -> Result<Registered, Problem> {
+        let namespace = CompactString::from(push.check(caller)?);
+        let edition = card.edition.clone();
+        let rule = move |draft: &mut Draft| {
+            let agent = match &push.name {
+                Some(name) => {
+                    AgentId::new(&namespace, name).map_err(|remedy| Problem::invalid("name", name, remedy))?
+                }
+                None => naming::agent_id(draft, &namespace, &card.edition, None)?,
+            };
+            let instance = push.instance.unwrap_or_else(|| naming::instance_id(&card.edition.card));
+            let placement = Placement {
+                agent: agent.clone(),
+                instance: instance.clone(),
+                card: &card,
+                labels: push.labels,
+                ttl: push.ttl,
+                visibility: push.visibility,
+                crawled: None,
+                replaces: None,
+            };
+            Ok((agent, instance, placement.apply(draft)?))
+        };
+        let ((agent, instance, placed), revision) = self.write(Some(caller), rule).await?;
+        let mut warnings = edition.warnings.clone();
+        if let Some((previous, replica)) = placed.follows {
+            warnings.extend(history::diff(&previous.card, &edition.card, replica).warnings);
+        }
+        Ok(Registered { agent, instance, is_new: placed.is_new, revision, warnings })
+    }
+
+    /// Returns the length of the lease.
+    pub async fn renew(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+    ) -> Result<Duration, Problem> {
+        self.edit_instance(caller, id, instance, |draft, agent, instance| {
+            let Some(ttl) = instance.record.ttl else {
+                let detail = "This instance has no lease. Register it with `ttl` to give it one.";
+                return Err(Problem::new(Code::NO_LEASE, detail));
+            };
+            draft.renew(&agent.id, instance.id(), ttl);
+            Ok(ttl)
+        })
+        .await
+    }
+
+    pub async fn drain(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+        drained: bool,
+    ) -> Result<(), Problem> {
+        self.edit_instance(caller, id, instance, move |draft, agent, instance| {
+            let reason = if drained { Reason::Drained } else { Reason::Undrained };
+            draft.set_agent(
+                reason,
+                &agent.id,
+                Some(agent.with(instance.edited(|record| record.drained = drained))),
+                None,
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn deregister(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+    ) -> Result<(), Problem> {
+        self.edit_instance(caller, id, instance, |draft, agent, instance| {
+            if instance.record.owner.is_some() {
+                return Err(owned_elsewhere(draft, &agent.id, instance));
+            }
+            draft.set_agent(
+                Reason::Deregistered,
+                &agent.id,
+                Some(agent.without(instance.id(), draft.now)),
+                None,
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn set_visibility(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        visibility: Visibility,
+    ) -> Result<(), Problem> {
+        self.edit_agent(caller, id, move |draft, agent| {
+            let changed =
+                agent.rebuilt(AgentRecord { visibility, ..agent.record.clone() }, agent.instances.to_vec());
+            draft.set_agent(Reason::Visibility, &agent.id, Some(changed), None);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn delete(&self, caller: &Caller, id: AgentId) -> Result<(), Problem> {
+        self.edit_agent(caller, id, |draft, agent| {
+            if let Some(crawled) = agent.instances.iter().find(|instance| instance.record.owner.is_some()) {
+                return Err(owned_elsewhere(draft, &agent.id, crawled));
+            }
+            draft.set_agent(Reason::Deleted, &agent.id, None, None);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Refuses a caller who may not write to the agent's namespace. To an outsider, a private agent
+    /// and a missing one give the same answer.
+    pub fn check_writer(&self, caller: &Caller, id: &AgentId) -> Result<(), Problem> {
+        caller.require_somewhere(Role::Writer)?;
+        caller.require(Role::Writer, Some(id.namespace())).or_else(|refusal| {
+            self.catalog.agent(id, caller)?;
+            Err(refusal)
+        })
+    }
+
+    async fn edit_agent<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        rule: impl FnOnce(&mut Draft, &Arc<Agent>) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.check_writer(caller, &id)?;
+        let rule = move |draft: &mut Draft| {
+            let agent = draft.agent(id.as_str()).ok_or_else(|| Problem::no_agent(&id))?;
+            rule(draft, &agent)
+        };
+        Ok(self.write(Some(caller), rule).await?.0)
+    }
+
+    async fn edit_instance<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+        rule: impl FnOnce(&mut Draft, &Agent, &Instance) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.edit_agent(caller, id, move |draft, agent| {
+            rule(
+                draft,
+                agent,
+                agent.instance(&instance).ok_or_else(|| Problem::no_instance(&agent.id, &instance))?,
+            )
+        })
+        .await
+    }
+}

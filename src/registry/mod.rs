@@ -1,0 +1,166 @@
+//! The write operations and their rules.
+//!
+//! A rule is a plain function over a [`Draft`]. One task runs the rules that are waiting against the catalog,
+//! under the store's lock, and commits them together.
+
+mod agents;
+mod cluster;
+mod draft;
+mod follow;
+mod health;
+mod history;
+mod naming;
+mod observations;
+mod placement;
+mod sources;
+mod tokens;
+mod vectors;
+mod writer;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use tokio::sync::{mpsc, oneshot};
+use url::Url;
+
+pub use agents::Registration;
+pub use history::CardRevision;
+pub use sources::Crawled;
+pub use vectors::StoredVectors;
+
+use crate::access::Keyring;
+use crate::card::signature::{FetchedKeys, Jwk};
+use crate::catalog::Catalog;
+use crate::model::{Caller, CardRecord, Edition, Problem, Revision, sha256};
+use crate::store::Store;
+use draft::Draft;
+
+/// Writes that may wait for the writer. Further ones wait to be queued.
+const QUEUE: usize = 4096;
+
+pub struct Registry {
+    pub catalog: Arc<Catalog>,
+    pub keyring: Arc<Keyring>,
+    pub store: Arc<Store>,
+    pub cluster: cluster::Cluster,
+    /// Keys whose signatures on cards are trusted.
+    pub pinned_keys: Vec<Jwk>,
+    /// How many changes the feed can go back.
+    history: usize,
+    queue: mpsc::Sender<writer::Job>,
+    observations: observations::Outbox,
+    database_answers: AtomicBool,
+}
+
+/// A card that was read, on its way in.
+#[derive(Clone)]
+pub struct Submission {
+    pub edition: Arc<Edition>,
+    bytes: Bytes,
+}
+
+impl Registry {
+    /// Loads the catalog and starts following the store.
+    pub async fn start(
+        store: Arc<Store>,
+        catalog: Arc<Catalog>,
+        pinned_keys: Vec<Jwk>,
+        history: usize,
+    ) -> anyhow::Result<Arc<Self>> {
+        let (queue, jobs) = mpsc::channel(QUEUE);
+        let registry = Arc::new(Self {
+            catalog,
+            keyring: Arc::default(),
+            store,
+            cluster: cluster::Cluster::default(),
+            pinned_keys,
+            history,
+            queue,
+            observations: observations::Outbox::default(),
+            database_answers: AtomicBool::new(true),
+        });
+        registry.load().await?;
+        registry.exchange().await;
+        tokio::spawn(writer::run(registry.clone(), jobs));
+        Ok(registry)
+    }
+
+    /// Reads a card. `base` is where it came from, and `keys` what its `jku` addresses served.
+    pub fn read_card(
+        &self,
+        bytes: Bytes,
+        base: Option<Url>,
+        keys: Vec<FetchedKeys>,
+    ) -> Result<Submission, Problem> {
+        let record = CardRecord { digest: sha256(&bytes), base: base.map(Box::new), keys };
+        let edition = Edition::read(Arc::new(record), &bytes, &self.pinned_keys)?;
+        Ok(Submission { edition: Arc::new(edition), bytes })
+    }
+
+    pub fn database_answers(&self) -> bool {
+        self.database_answers.load(Ordering::Relaxed)
+    }
+
+    /// The round in which a node tells the others that it is alive and what it saw, and hears the same.
+    pub async fn exchange(&self) {
+        let exchange = async {
+            self.cluster.greet(&self.store).await?;
+            self.exchange_observations().await
+        };
+        if let Err(error) = exchange.await {
+            tracing::debug!(%error, "cannot exchange observations");
+        }
+    }
+
+    /// Hands this node's share to the others at once, for a shutdown.
+    pub async fn leave(&self) {
+        let leave = async {
+            self.exchange_observations().await?;
+            self.store.leave(&self.cluster.node).await
+        };
+        // Failing that, the others notice the silence.
+        tokio::time::timeout(std::time::Duration::from_secs(1), leave).await.ok();
+    }
+
+    /// Drops what is no longer needed from the store.
+    pub async fn tidy(&self, thoroughly: bool) {
+        let tidy = async {
+            self.store.trim_log(2 * self.history as u64).await?;
+            if thoroughly {
+                let texts = self
+                    .catalog
+                    .read()
+                    .agents
+                    .all()
+                    .flat_map(|a| a.editions())
+                    .map(|e| e.card.skills.len() + 1)
+                    .sum::<usize>();
+                // Room for a second model, and for cards that come back.
+                self.store.tidy(2 * texts + 10_000).await?;
+            }
+            Ok::<(), crate::store::Error>(())
+        };
+        if let Err(error) = tidy.await {
+            tracing::warn!(%error, "cannot tidy the store");
+        }
+    }
+
+    /// Runs `rule` and returns once its changes are durable and in the catalog. If it fails, nothing changes.
+    /// `actor` is who the audit trail names.
+    async fn write<T: Send + 'static>(
+        &self,
+        actor: Option<&Caller>,
+        rule: impl FnOnce(&mut Draft) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<(T, Revision), Problem> {
+        let (sender, receiver) = oneshot::channel();
+        let actor = actor.map(|caller| caller.name.clone());
+        let job: writer::Job = Box::new(move |draft| {
+            let outcome = draft.attempt(actor, rule).map(|value| (value, draft.revision));
+            Box::new(move || drop(sender.send(outcome)))
+        });
+        self.queue.send(job).await.map_err(|_| Problem::database_unavailable())?;
+        // A batch that fails drops its jobs.
+        receiver.await.unwrap_or_else(|_| Err(Problem::database_unavailable()))
+    }
+}

@@ -1,0 +1,66 @@
+//! Making names for agents and instances that came without one.
+
+use url::Url;
+
+use super::Draft;
+use crate::card::Card;
+use crate::model::{Agent, AgentId, Edition, InstanceId, Problem, slug, suffixed};
+
+/// Where a crawled card came from: its identifier in a catalogue, or else its origin.
+#[derive(Clone, Copy)]
+pub struct Provenance<'a> {
+    pub origin: &'a str,
+    pub identifier: Option<&'a str>,
+}
+
+/// The name made from the card's, or with a suffix if a stranger has that name.
+pub fn agent_id(
+    draft: &Draft,
+    namespace: &str,
+    edition: &Edition,
+    crawled: Option<Provenance>,
+) -> Result<AgentId, Problem> {
+    let label = slug(&edition.card.name);
+    let id = |name: &str| {
+        AgentId::new(namespace, name).map_err(|remedy| Problem::invalid("namespace", namespace, remedy))
+    };
+    let from = crawled.map_or("", |from| from.identifier.unwrap_or(from.origin));
+    let apart = id(&suffixed(&label, &format!("{} {from} {}", edition.kind(), edition.card.name)))?;
+    let plain = id(&label)?;
+    // An agent that once got the suffix keeps it, even if the stranger has gone since.
+    let is_free = draft.agent(apart.as_str()).is_none()
+        && draft.agent(plain.as_str()).is_none_or(|holder| is_same(&holder, edition, crawled));
+    Ok(if is_free { plain } else { apart })
+}
+
+fn is_same(holder: &Agent, edition: &Edition, crawled: Option<Provenance>) -> bool {
+    if holder.record.kind != edition.kind() || holder.editions().all(|own| own.card.name != edition.card.name)
+    {
+        return false;
+    }
+    let Some(from) = crawled else { return true };
+    if let (Some(own), Some(other)) = (&holder.record.identifier, from.identifier) {
+        return **own == *other;
+    }
+    let lives_there = || {
+        let urls =
+            holder.editions().flat_map(|own| &own.card.interfaces).filter_map(|i| Url::parse(&i.url).ok());
+        urls.map(|url| url.origin().ascii_serialization()).any(|origin| origin == from.origin)
+    };
+    holder.record.origin.as_deref() == Some(from.origin)
+        || holder.instance(&instance_id(&edition.card)).is_some()
+        || (holder.record.origin.is_none() && lives_there())
+}
+
+/// The same for one first endpoint, so that registering again updates the instance.
+pub fn instance_id(card: &Card) -> InstanceId {
+    let Some(first) = card.interfaces.first() else { return "default".into() };
+    let address = first.url.trim_end_matches('/');
+    let host = address
+        .split_once("://")
+        .map_or(address, |(_, rest)| rest)
+        .split(['/', '?'])
+        .next()
+        .unwrap_or_default();
+    suffixed(&slug(host), &format!("{address} {}", first.tenant.as_deref().unwrap_or_default())).into()
+}

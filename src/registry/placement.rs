@@ -1,0 +1,145 @@
+//! Putting a card under an agent as one of its instances: the rule that pushes and crawls share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::naming::Provenance;
+use super::{Draft, Submission};
+use crate::model::{
+    Agent, AgentId, AgentRecord, Code, Edition, Instance, InstanceId, InstanceRecord, Labels, Owner, Problem,
+    Reason, RevisionRecord, Visibility,
+};
+use crate::store::NewCard;
+
+pub struct Placement<'a> {
+    pub agent: AgentId,
+    pub instance: InstanceId,
+    pub card: &'a Submission,
+    pub labels: Labels,
+    pub ttl: Option<Duration>,
+    pub visibility: Option<Visibility>,
+    pub crawled: Option<(Owner, Provenance<'a>)>,
+    /// The instance that this one takes over from, when a crawled endpoint has moved.
+    pub replaces: Option<&'a str>,
+}
+
+pub struct Placed {
+    pub is_new: bool,
+    /// The card that a new card follows in the agent's history, and whether it is just a further replica's.
+    pub follows: Option<(Arc<Edition>, bool)>,
+}
+
+impl Placement<'_> {
+    pub fn apply(self, draft: &mut Draft) -> Result<Placed, Problem> {
+        let agent = draft.agent(self.agent.as_str());
+        let agent = agent.as_deref();
+        let same = agent.and_then(|agent| agent.instance(&self.instance));
+        if let Some(agent) = agent {
+            self.check(draft, agent, same.map(Arc::as_ref))?;
+        }
+        let earlier = same.or_else(|| agent?.instance(self.replaces?));
+        let offered = &self.card.edition;
+        let edition = agent.and_then(|agent| agent.edition(&offered.record)).unwrap_or(offered).clone();
+
+        let is_revision =
+            agent.is_none_or(|a| a.editions().all(|own| own.record.digest != edition.record.digest));
+        let follows = agent.filter(|_| is_revision).map(|agent| match earlier {
+            Some(earlier) => (earlier.edition.clone(), false),
+            None => (
+                agent.shown.clone(),
+                !agent.instances.is_empty() && agent.shown.card.version == edition.card.version,
+            ),
+        });
+        let card = is_revision.then(|| NewCard {
+            bytes: self.card.bytes.clone(),
+            revision: RevisionRecord {
+                card: edition.record.clone(),
+                at: draft.now,
+                previous: follows.as_ref().map(|(previous, _)| previous.record.digest.clone()),
+                replica: follows.as_ref().is_some_and(|(_, replica)| *replica),
+            },
+        });
+
+        let mut record = agent.map_or_else(|| self.first_record(draft), |agent| agent.record.clone());
+        if is_revision {
+            record.updated_at = draft.now;
+        }
+        let instance = InstanceRecord {
+            id: self.instance.clone(),
+            card: edition.record.clone(),
+            labels: self.labels,
+            ttl: self.ttl,
+            owner: self.crawled.map(|(owner, _)| Box::new(owner)),
+            drained: earlier.is_some_and(|earlier| earlier.record.drained),
+            registered_at: same.map_or(draft.now, |same| same.record.registered_at),
+            checks: earlier.map(|earlier| earlier.record.checks.clone()).unwrap_or_default(),
+        };
+        let mut instances = agent.map(|agent| agent.instances_except(&self.instance)).unwrap_or_default();
+        instances.retain(|other| Some(other.id().as_str()) != self.replaces);
+        instances.push(Arc::new(Instance::new(instance, edition.clone(), same.map(Arc::as_ref))));
+
+        let reason = if earlier.is_some() { Reason::Updated } else { Reason::Registered };
+        draft.set_agent(
+            reason,
+            &self.agent,
+            Some(Agent::new(self.agent.clone(), record, instances, edition)),
+            card,
+        );
+        if let Some(ttl) = self.ttl {
+            draft.renew(&self.agent, &self.instance, ttl);
+        }
+        Ok(Placed { is_new: same.is_none(), follows })
+    }
+
+    fn first_record(&self, draft: &Draft) -> AgentRecord {
+        let from = self.crawled.as_ref().map(|(_, from)| from);
+        AgentRecord {
+            kind: self.card.edition.kind(),
+            visibility: self.visibility.unwrap_or(Visibility::Public),
+            created_at: draft.now,
+            updated_at: draft.now,
+            origin: from.map(|from| from.origin.into()),
+            identifier: from.and_then(|from| from.identifier).map(Into::into),
+            last_card: None,
+        }
+    }
+
+    fn check(&self, draft: &Draft, agent: &Agent, same: Option<&Instance>) -> Result<(), Problem> {
+        let (id, record) = (&agent.id, &agent.record);
+        if let Some(same) = same {
+            let own = self.crawled.as_ref().map(|(owner, _)| &owner.source);
+            if same.record.owner.as_ref().map(|owner| &owner.source) != own {
+                return Err(owned_elsewhere(draft, id, same));
+            }
+        }
+        if self.visibility.is_some_and(|asked| asked != record.visibility) {
+            let detail = format!(
+                "{id} is {}. Leave `visibility` out to keep that, or change it with PATCH /v1/agents/{id}.",
+                record.visibility
+            );
+            return Err(Problem::new(Code::VISIBILITY_CONFLICT, detail));
+        }
+        if self.card.edition.kind() != record.kind {
+            let detail =
+                format!("{id} is of the kind {}, and this card is not. Give another `name`.", record.kind);
+            return Err(Problem::new(Code::KIND_CONFLICT, detail));
+        }
+        Ok(())
+    }
+}
+
+/// Names who owns `instance`.
+pub fn owned_elsewhere(draft: &Draft, agent: &AgentId, instance: &Instance) -> Problem {
+    let what = format!("The instance {} of {agent}", instance.id());
+    let Some(Owner { source, .. }) = instance.record.owner.as_deref() else {
+        let path = format!("/v1/agents/{agent}/instances/{}", instance.id());
+        let detail =
+            format!("{what} was pushed, and its owner is that push. Deregister it first: DELETE {path}.");
+        return Problem::new(Code::OWNER_CONFLICT, detail).with("instance", instance.id().as_str());
+    };
+    let url = draft.source(source).map(|record| record.url).unwrap_or_default();
+    let detail = format!(
+        "{what} is crawled from the source {source} ({url}). Delete that first: DELETE /v1/sources/{source}."
+    );
+    Problem::new(Code::OWNER_CONFLICT, detail).with("source", source.as_str())
+}

@@ -1,0 +1,184 @@
+//! Sources, and the instances that their crawls keep up to date.
+
+use std::collections::{HashMap, HashSet};
+
+use super::agents::check_place;
+use super::naming::{self, Provenance};
+use super::placement::Placement;
+use super::{Draft, Registry, Submission};
+use crate::model::{
+    Agent, AgentId, Caller, Instance, InstanceId, Owner, Problem, Reason, Referral, Role, Schedule, SourceId,
+    SourceRecord,
+};
+
+/// A card that a crawl fetched.
+pub struct Crawled {
+    /// Which of the source's entries it is. Empty for the card of the source's own address.
+    pub entry: String,
+    pub identifier: Option<String>,
+    pub card: Submission,
+}
+
+/// The instance that each entry of a source has become.
+pub type Holdings = HashMap<String, (AgentId, InstanceId)>;
+
+impl Registry {
+    /// Refuses bad values, and a caller who may not write there.
+    pub fn check_source(caller: &Caller, source: &SourceRecord) -> Result<(), Problem> {
+        check_place(caller, &source.namespace, source.name.as_deref(), &source.labels)?;
+        match &source.schedule {
+            Some(text) => text
+                .parse::<Schedule>()
+                .map(drop)
+                .map_err(|remedy| Problem::invalid("schedule", text, remedy)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn holdings(&self, source: &str) -> Holdings {
+        let state = self.catalog.read();
+        let held = state.agents.crawled_from(source).flat_map(|agent| {
+            owned(agent, source)
+                .map(|(instance, owner)| (owner.entry.clone(), (agent.id.clone(), instance.id().clone())))
+        });
+        held.collect()
+    }
+
+    /// Adds a source or changes its settings, together with `card`, if it has a single one: if that cannot be
+    /// placed, nothing changes. Returns whether the source is new.
+    pub async fn put_source(
+        &self,
+        caller: &Caller,
+        source: SourceRecord,
+        card: Option<Crawled>,
+    ) -> Result<bool, Problem> {
+        Self::check_source(caller, &source)?;
+        let id = source.id();
+        let held = card.as_ref().and_then(|card| self.holdings(&id).remove(&card.entry));
+        let rule = move |draft: &mut Draft| {
+            let is_new = draft.source(&id).is_none();
+            draft.set_source(&id, Some(source.clone()));
+            if let Some(card) = card {
+                place(draft, &id, &source, &card, held, true)?;
+            }
+            Ok(is_new)
+        };
+        Ok(self.write(Some(caller), rule).await?.0)
+    }
+
+    /// Stores fetched cards, each with the instance that its entry has so far.
+    /// Returns the entries that could not be placed, and why.
+    pub async fn store_crawled(
+        &self,
+        id: SourceId,
+        cards: Vec<(Crawled, Option<(AgentId, InstanceId)>)>,
+    ) -> Result<Vec<(String, Problem)>, Problem> {
+        let rule = move |draft: &mut Draft| {
+            let source = draft.source(&id).ok_or_else(|| Problem::no_source(&id))?;
+            let refused = cards.into_iter().filter_map(|(card, held)| {
+                let placed =
+                    draft.attempt(Some(actor(&id)), |draft| place(draft, &id, &source, &card, held, false));
+                Some((card.entry, placed.err()?))
+            });
+            Ok(refused.collect())
+        };
+        Ok(self.write(None, rule).await?.0)
+    }
+
+    /// Removes the instances of the entries that are `gone`, and notes the registries that the source names.
+    pub async fn retire(
+        &self,
+        id: SourceId,
+        gone: HashSet<String>,
+        referrals: Vec<Referral>,
+    ) -> Result<(), Problem> {
+        let rule = move |draft: &mut Draft| {
+            draft.attempt(Some(actor(&id)), |draft| {
+                let source = draft.source(&id).ok_or_else(|| Problem::no_source(&id))?;
+                draft.set_source(&id, Some(SourceRecord { referrals, ..source }));
+                remove_instances(draft, &id, |entry| gone.contains(entry));
+                Ok(())
+            })
+        };
+        Ok(self.write(None, rule).await?.0)
+    }
+
+    pub async fn delete_source(&self, caller: &Caller, id: SourceId) -> Result<(), Problem> {
+        caller.require_somewhere(Role::Writer)?;
+        let own = caller.clone();
+        let rule = move |draft: &mut Draft| {
+            let source = draft.source(&id).filter(|source| own.belongs_to(&source.namespace));
+            own.require(Role::Writer, Some(&source.ok_or_else(|| Problem::no_source(&id))?.namespace))?;
+            remove_instances(draft, &id, |_| true);
+            draft.set_source(&id, None);
+            Ok(())
+        };
+        Ok(self.write(Some(caller), rule).await?.0)
+    }
+}
+
+fn actor(source: &str) -> compact_str::CompactString {
+    compact_str::format_compact!("source {source}")
+}
+
+fn owned<'a>(agent: &'a Agent, source: &'a str) -> impl Iterator<Item = (&'a Instance, &'a Owner)> {
+    let owners =
+        agent.instances.iter().filter_map(|instance| Some((&**instance, instance.record.owner.as_deref()?)));
+    owners.filter(move |(_, owner)| owner.source == source)
+}
+
+fn remove_instances(draft: &mut Draft, source: &str, is_gone: impl Fn(&str) -> bool) {
+    for agent in draft.crawled_from(source) {
+        for (instance, _) in owned(&agent, source).filter(|(_, owner)| is_gone(&owner.entry)) {
+            remove(draft, &agent.id, instance.id());
+        }
+    }
+}
+
+fn remove(draft: &mut Draft, agent: &AgentId, instance: &str) {
+    let rest = draft.agent(agent.as_str()).map(|agent| agent.without(instance, draft.now));
+    draft.set_agent(Reason::Retired, agent, rest, None);
+}
+
+/// `asked` is whether a caller has just given the source's settings. A scheduled crawl goes along with a
+/// visibility that was changed since.
+fn place(
+    draft: &mut Draft,
+    id: &SourceId,
+    source: &SourceRecord,
+    crawled: &Crawled,
+    held: Option<(AgentId, InstanceId)>,
+    asked: bool,
+) -> Result<(), Problem> {
+    let edition = &crawled.card.edition;
+    let owner = Owner { source: id.clone(), entry: crawled.entry.clone() };
+    let held = held.filter(|(agent, instance)| {
+        let agent = draft.agent(agent.as_str());
+        agent.is_some_and(|agent| owned(&agent, id).any(|(own, by)| own.id() == instance && *by == owner))
+    });
+    let origin =
+        edition.record.base.as_ref().map(|base| base.origin().ascii_serialization()).unwrap_or_default();
+    let from = Provenance { origin: &origin, identifier: crawled.identifier.as_deref() };
+    let agent = match (source.name.as_ref().filter(|_| crawled.entry.is_empty()), &held) {
+        (Some(name), _) => {
+            AgentId::new(&source.namespace, name).map_err(|remedy| Problem::invalid("name", name, remedy))?
+        }
+        (None, Some((agent, _))) => agent.clone(),
+        (None, None) => naming::agent_id(draft, &source.namespace, edition, Some(from))?,
+    };
+    let stays = held.as_ref().filter(|(old, _)| *old == agent);
+    if let Some((old, instance)) = held.as_ref().filter(|_| stays.is_none()) {
+        remove(draft, old, instance);
+    }
+    let placement = Placement {
+        agent,
+        instance: naming::instance_id(&edition.card),
+        card: &crawled.card,
+        labels: source.labels.clone(),
+        ttl: None,
+        visibility: source.visibility.filter(|_| asked || stays.is_none()),
+        crawled: Some((owner, from)),
+        replaces: stays.map(|(_, instance)| instance.as_str()),
+    };
+    placement.apply(draft).map(drop)
+}
