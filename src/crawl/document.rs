@@ -10,7 +10,7 @@ use url::Url;
 
 use super::fetch::{Cause, Miss};
 use super::harvest::EntryState;
-use crate::card::{self, Binding};
+use crate::card;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
@@ -89,9 +89,8 @@ impl ValidCard {
         let mut content = [0; 32];
         content.copy_from_slice(digest.finish().as_ref());
 
-        let mcp = !card.interfaces.is_empty() && card.interfaces.iter().all(|i| i.binding == Binding::Mcp);
         Ok(Self {
-            state: EntryState::Fetched { bytes, base: base.clone(), mcp },
+            state: EntryState::Fetched { bytes, base: base.clone() },
             fingerprint: Fingerprint { content, agent: agent.finish() },
         })
     }

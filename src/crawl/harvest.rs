@@ -6,6 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use url::Url;
 
+use crate::model::Referral;
+
 const MAX_PROBLEMS: usize = 50;
 const MAX_MESSAGE_CHARS: usize = 500;
 
@@ -22,6 +24,17 @@ pub struct Harvest {
 }
 
 impl Harvest {
+    /// The card of the address itself, or else a catalogue's only one, with where it came from.
+    pub fn into_card(mut self) -> Result<(Bytes, Url), String> {
+        let count = self.entries.len();
+        self.entries.retain(|entry| count == 1 || entry.key.is_empty());
+        match self.entries.pop().map(|entry| entry.state) {
+            Some(EntryState::Fetched { bytes, base }) => Ok((bytes, base)),
+            Some(EntryState::Failed(cause)) => Err(cause),
+            _ => Err(format!("this is a catalogue of {count} entries; give the URL of one card")),
+        }
+    }
+
     pub(super) fn note(&mut self, problem: &str) {
         let problem = match self.problems.len() {
             ..MAX_PROBLEMS => one_line(problem),
@@ -56,20 +69,10 @@ pub enum EntryState {
     Fetched {
         bytes: Bytes,
         base: Url,
-        mcp: bool,
     },
     Unchanged,
     /// The last good card stands.
     Failed(String),
-}
-
-/// Another registry that a catalogue names.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Referral {
-    pub identifier: String,
-    pub display_name: String,
-    /// The registry's base.
-    pub url: String,
 }
 
 /// Nothing usable was found.

@@ -8,9 +8,10 @@ use url::Url;
 
 use super::document::{self, Shape, ValidCard};
 use super::fetch::{Cause, Miss, Validators};
-use super::harvest::{Harvest, Referral};
+use super::harvest::Harvest;
 use super::links;
 use super::server_card::ServerCard;
+use crate::model::Referral;
 
 pub const MAX_BYTES: usize = 32 << 20;
 /// Levels of catalogues below the first.

@@ -1,16 +1,19 @@
-//! From an address that a user gave to the cards behind it.
+//! From an address that a user gave to the cards behind it, now and on a schedule.
 
 mod address;
+mod crawler;
 mod document;
 mod fetch;
 mod finder;
 mod harvest;
 mod hosts;
+mod keys;
 mod links;
 mod manifest;
 mod mcp;
 mod memo;
 mod robots;
+mod schedule;
 mod search;
 mod server_card;
 #[cfg(test)]
@@ -19,6 +22,9 @@ mod visit;
 mod walk;
 
 pub use address::Address;
+pub use crawler::Crawler;
 pub use finder::Finder;
-pub use harvest::{Attempt, Entry, EntryState, Failure, Harvest, Referral};
+pub use harvest::{Entry, EntryState, Failure, Harvest};
+pub use keys::fetch_keys;
 pub use memo::Memo;
+pub use schedule::keep_crawling;

@@ -20,4 +20,4 @@ pub use client::Client;
 pub use error::Error;
 pub use message::{Reply, Request};
 pub use settings::Settings;
-pub use tls::tls_builder;
+pub use tls::{crypto_provider, tls_builder};

@@ -18,13 +18,16 @@ static HAS_SYSTEM_ROOTS: LazyLock<bool> = LazyLock::new(|| {
     found
 });
 
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the one provider built in")]
+    rustls::crypto::ring::default_provider()
+}
+
 /// A client builder with the company CA and the client certificate. It is not guarded: use it only for
 /// addresses that the operator gave.
 pub fn tls_builder(settings: &Settings) -> Result<ClientBuilder> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the one provider built in")]
-    let provider = rustls::crypto::ring::default_provider();
     // This fails only where a provider is installed already.
-    let _ = provider.install_default();
+    let _ = crypto_provider().install_default();
     let builder = ClientBuilder::new().user_agent(concat!("callsign/", env!("CARGO_PKG_VERSION")));
     let builder = match &settings.ca_file {
         Some(path) => builder.tls_certs_merge(authorities(path)?),

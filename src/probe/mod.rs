@@ -1,7 +1,10 @@
 //! Judging whether an endpoint speaks its protocol.
 
+mod isolation;
 mod outcome;
+mod prober;
 mod wire;
 
-pub use outcome::{Outcome, Verdict};
-pub use wire::judge;
+use outcome::{Outcome, Verdict};
+pub use prober::Prober;
+use wire::judge;

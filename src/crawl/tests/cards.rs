@@ -11,8 +11,7 @@ async fn a_bare_host_is_found_over_http_and_then_costs_one_conditional_request()
     site.put(CARD, card("A"));
     let host = format!("127.0.0.1:{}", site.mock.port);
     let harvest = site.crawl_address(&host).await.unwrap();
-    let state =
-        EntryState::Fetched { bytes: card("A").to_string().into(), base: site.mock.url(CARD), mcp: false };
+    let state = EntryState::Fetched { bytes: card("A").to_string().into(), base: site.mock.url(CARD) };
     assert_eq!(harvest.entries, [Entry { key: String::new(), identifier: None, state }]);
     assert!(harvest.complete && !harvest.is_catalogue && harvest.problems.is_empty());
 

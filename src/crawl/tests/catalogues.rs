@@ -52,13 +52,13 @@ async fn cycles_and_bad_entries_spoil_nothing() {
     let harvest = site.crawl("/c/all.json").await.unwrap();
     let expected = ["urn:air:x.example:A=A", "missing=failed", "local=failed", "invalid=failed", "b=B"];
     assert_eq!(summary(&harvest), expected);
-    let original = EntryState::Fetched { bytes: inline.into(), base: site.mock.url("/more"), mcp: false };
+    let original = EntryState::Fetched { bytes: inline.into(), base: site.mock.url("/more") };
     assert_eq!(harvest.entries[4].state, original);
     assert_eq!((harvest.complete, harvest.problems.len()), (true, 2));
     let url = site.mock.url("/ard").to_string();
     assert_eq!(
         harvest.referrals,
-        [Referral { identifier: "other".into(), display_name: "other".into(), url }]
+        [crate::model::Referral { identifier: "other".into(), display_name: "other".into(), url }]
     );
 
     // An unchanged manifest says nothing about the cards that it points to.

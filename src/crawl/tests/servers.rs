@@ -27,7 +27,7 @@ fn server_card(remote: Value) -> Value {
 }
 
 fn mcp_card(entry: &Entry) -> Value {
-    let EntryState::Fetched { bytes, mcp: true, .. } = &entry.state else { panic!("{entry:?}") };
+    let EntryState::Fetched { bytes, .. } = &entry.state else { panic!("{entry:?}") };
     serde_json::from_slice(bytes).unwrap()
 }
 

@@ -1,0 +1,67 @@
+//! Extractors that admit a request. A handler that has one has passed the check.
+
+use std::sync::Arc;
+
+use actix_web::dev::Payload;
+use actix_web::http::header;
+use actix_web::{FromRequest, HttpRequest};
+use futures_util::future::LocalBoxFuture;
+
+use super::{Services, Shared};
+use crate::model::{Caller, Code, Problem, Role};
+
+impl Services {
+    /// Finds out who `token` stands for, and counts the request against that caller's rate.
+    pub async fn admit(&self, request: &HttpRequest, token: Option<&str>) -> Result<Arc<Caller>, Problem> {
+        let admitted = self.gate.admit(token).await;
+        let known = admitted.as_deref().ok().filter(|caller| !caller.is_anonymous());
+        self.limiter.count(request, known)?;
+        admitted
+    }
+}
+
+/// The token in the `Authorization` header.
+pub fn bearer(request: &HttpRequest) -> Result<Option<&str>, Problem> {
+    let Some(value) = request.headers().get(header::AUTHORIZATION) else { return Ok(None) };
+    match value.to_str().ok().and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(Some(token.trim())),
+        _ => Err(Problem::new(Code::UNAUTHENTICATED, "Write the header as `Authorization: Bearer TOKEN`.")),
+    }
+}
+
+macro_rules! admitted {
+    ($(#[$doc:meta])* $name:ident, $role:expr) => {
+        $(#[$doc])*
+        pub struct $name(pub Arc<Caller>);
+
+        impl FromRequest for $name {
+            type Error = Problem;
+            type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
+
+            fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+                let request = request.clone();
+                Box::pin(async move { admit(&request, $role).await.map(Self) })
+            }
+        }
+    };
+}
+
+admitted! {
+    /// A caller who may read, perhaps the anonymous one.
+    Reader, None
+}
+admitted! {
+    /// A caller who may write to some namespace. The registry checks which.
+    Writer, Some(Role::Writer)
+}
+admitted! {
+    /// An admin of some namespace.
+    Admin, Some(Role::Admin)
+}
+
+async fn admit(request: &HttpRequest, role: Option<Role>) -> Result<Arc<Caller>, Problem> {
+    let services: &Shared = request.app_data().expect("the server provides the services");
+    let caller = services.admit(request, bearer(request)?).await?;
+    role.map_or(Ok(()), |role| caller.require_somewhere(role))?;
+    Ok(caller)
+}

@@ -1,0 +1,151 @@
+//! The OpenAPI document, the parts of it that several routes share, and its browsable form.
+
+use std::sync::{Arc, LazyLock};
+
+use actix_web::{HttpRequest, HttpResponse};
+use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, Required, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi, PartialSchema, ToSchema};
+use utoipa_swagger_ui::Config;
+
+use super::input::segment;
+use super::problem::ProblemBody;
+use super::{
+    Reply, agents, audit, cards, events, instances, metrics, resolve, skills, sources, status, tokens,
+};
+use crate::card::AuthKind;
+use crate::catalog::Filter;
+use crate::model::{Kind, Problem};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Callsign", license(name = "Apache-2.0", identifier = "Apache-2.0")),
+    paths(
+        resolve::resolve, agents::list, agents::show, agents::similar, instances::transitions, skills::skills,
+        events::events, agents::register, agents::change, agents::delete, agents::check, instances::renew,
+        instances::drain, instances::undrain, instances::deregister, sources::add, sources::list, sources::show,
+        sources::delete, sources::crawl, cards::validate, cards::agent_card, cards::old_agent_card,
+        cards::instance_card, cards::old_instance_card, cards::revisions, cards::original, tokens::create,
+        tokens::list, tokens::revoke, audit::audit, status::status, status::alive, status::ready, metrics::metrics,
+    ),
+    components(schemas(ProblemBody)),
+    security((), ("token" = [])),
+)]
+struct Document;
+
+static JSON: LazyLock<String> = LazyLock::new(|| {
+    let mut document = Document::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    for item in document.paths.paths.values_mut() {
+        [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete]
+            .into_iter()
+            .flatten()
+            .for_each(add_problems);
+    }
+    document.to_pretty_json().expect("the document is plain data") + "\n"
+});
+
+/// Every route refuses in the same form.
+fn add_problems(operation: &mut Operation) {
+    for (status, description) in [
+        ("4XX", "Refused. `code` is stable, and `detail` names the cause and the remedy"),
+        ("503", "The database is away, or the node is shutting down. See `Retry-After`"),
+    ] {
+        let content = Content::new(Some(Ref::from_schema_name("Problem")));
+        let response =
+            ResponseBuilder::new().description(description).content("application/problem+json", content);
+        operation.responses.responses.insert(status.into(), response.build().into());
+    }
+}
+
+pub async fn document() -> HttpResponse {
+    HttpResponse::Ok().content_type("application/json").body(JSON.as_str())
+}
+
+/// Relative, so that it holds behind a proxy with a path prefix.
+pub async fn to_docs() -> HttpResponse {
+    HttpResponse::Found()
+        .insert_header(("location", "docs/"))
+        .content_type("text/html")
+        .body("<a href=\"docs/\">API</a>")
+}
+
+pub async fn docs(request: HttpRequest) -> Reply {
+    // The default validator is a service on the internet.
+    let config = Config::from("../openapi.json").validator_url("none").use_base_layout();
+    let file = utoipa_swagger_ui::serve(segment(&request, "file"), Arc::new(config)).ok().flatten();
+    let file = file.ok_or_else(|| Problem::not_found("such file", "The docs start at /docs/."))?;
+    Ok(HttpResponse::Ok().content_type(file.content_type).body(file.bytes.into_owned()))
+}
+
+/// An agent card of any generation.
+#[derive(ToSchema)]
+#[schema(as = AgentCard, value_type = Object, example = json!({
+    "name": "Order Desk",
+    "description": "Looks up orders and their delivery.",
+    "version": "1.4.0",
+    "supportedInterfaces": [{"url": "https://orders.example/a2a", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+    "capabilities": {},
+    "defaultInputModes": ["text/plain"],
+    "defaultOutputModes": ["text/plain"],
+    "skills": [{"id": "query_order", "name": "Query order", "description": "Finds an order by number.", "tags": ["orders"]}],
+}))]
+#[expect(dead_code, reason = "it only describes a body")]
+pub struct CardBody(serde_json::Value);
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it only describes parameters")]
+pub struct AgentPath {
+    #[param(example = "default")]
+    namespace: String,
+    #[param(example = "order-desk")]
+    name: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it only describes parameters")]
+pub struct InstancePath {
+    #[param(example = "default")]
+    namespace: String,
+    #[param(example = "order-desk")]
+    name: String,
+    instance: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query, rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes parameters")]
+pub struct TextQuery {
+    /// A task, in plain words. It is never read as syntax
+    #[param(max_length = 4000)]
+    q: Option<String>,
+    /// In place of the default cut-off
+    #[param(minimum = 0, maximum = 1)]
+    min_score: Option<f32>,
+}
+
+/// The catalog's filters, as query parameters.
+pub struct Filters;
+
+impl IntoParams for Filters {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let parameter = |(name, help): (&str, &str)| {
+            let schema = match name {
+                "skill" | "tag" | "label" | "capability" | "credentials" | "health" => {
+                    <Vec<String>>::schema()
+                }
+                "kind" => Kind::schema(),
+                "auth" => AuthKind::schema(),
+                "verified" => bool::schema(),
+                _ => String::schema(),
+            };
+            let query = ParameterBuilder::new().parameter_in(ParameterIn::Query).required(Required::False);
+            query.name(name).description(Some(help)).schema(Some(schema)).build()
+        };
+        Filter::KNOWN.map(parameter).into()
+    }
+}

@@ -1,0 +1,56 @@
+//! Resolving a need to endpoints.
+
+use std::time::Duration;
+
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::openapi::{Filters, TextQuery};
+use super::views::Resolved;
+use super::{Params, Reader, Reply, Shared, encode, encoded};
+use crate::catalog::Target;
+use crate::model::duration_within;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Serialize, ToSchema)]
+struct Resolution<'a> {
+    items: Vec<Resolved<'a>>,
+}
+
+/// Find endpoints to call
+///
+/// Never one that is down or drained. The order is health, then relevance, and equals take turns. Within one
+/// agent the newest version comes first. With no match, the 404 says which condition removed the candidates.
+#[utoipa::path(
+    get, path = "/v1/resolve", tag = "Lookup", operation_id = "resolve",
+    params(
+        TextQuery, Filters,
+        ("limit" = Option<u32>, Query, minimum = 1, maximum = 200, description = "10 by default"),
+        ("wait" = Option<String>, Query, description = "How long to wait for a match, such as `30s`; at most `5m`"),
+    ),
+    responses((status = 200, description = "At least one endpoint", body = Resolution)),
+)]
+pub async fn resolve(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+    let mut params = Params::of(&request);
+    let (mut query, limit) = (params.query()?, params.limit(10, 200)?);
+    let wait =
+        params.with("wait", |text| duration_within(text, Duration::ZERO, LONGEST_WAIT))?.unwrap_or_default();
+    params.finish()?;
+    if !query.filter.has("kind") {
+        query.add("kind", "a2a")?;
+    }
+    let answer = |targets: &[Target]| {
+        encode(&Resolution {
+            items: targets.iter().map(|target| Resolved::new(target, &services.public_url)).collect(),
+        })
+    };
+    let body = services.catalog.resolve(&query, &caller, limit, wait, answer).await?;
+    if !wait.is_zero() {
+        // The token may have been revoked during the wait.
+        services.gate.admit(super::bearer(&request)?).await?;
+    }
+    Ok(encoded(StatusCode::OK, body))
+}

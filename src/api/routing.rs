@@ -1,0 +1,109 @@
+//! Turning the doors' lists of routes into an application in which every request is named, logged and counted.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
+use actix_web::http::Method;
+use actix_web::http::header::{self, HeaderName, HeaderValue};
+use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, ResponseError, guard, web};
+use indexmap::IndexMap;
+
+use super::metrics::{Meter, Metrics};
+use crate::model::{Code, Problem};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+pub struct Route {
+    pub method: Method,
+    pub path: String,
+    route: actix_web::Route,
+}
+
+impl Route {
+    /// A `GET` route answers `HEAD` too.
+    pub fn new<F, Args>(method: Method, path: impl Into<String>, handler: F) -> Self
+    where
+        F: Handler<Args, Output: Responder + 'static>,
+        Args: FromRequest + 'static,
+    {
+        let route = match method {
+            Method::GET => web::route().guard(guard::Any(guard::Get()).or(guard::Head())),
+            _ => web::method(method.clone()),
+        };
+        Self { method, path: path.into(), route: route.to(handler) }
+    }
+}
+
+pub fn mount(config: &mut web::ServiceConfig, routes: Vec<Route>, metrics: &Metrics) {
+    let mut paths: IndexMap<String, Vec<Route>> = IndexMap::new();
+    for route in routes {
+        paths.entry(route.path.clone()).or_default().push(route);
+    }
+    for (path, routes) in paths {
+        let allowed = routes.iter().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
+        let resource = web::resource(&path).default_service(web::to(move || wrong_method(allowed.clone())));
+        let resource = routes.into_iter().fold(resource, |resource, route| resource.route(route.route));
+        let meter = metrics.meter(&path);
+        config.service(resource.wrap_fn(move |request, service| observe(request, service, meter.clone())));
+    }
+    let meter = metrics.meter("other");
+    let rest = web::resource("/{rest:.*}").to(no_route);
+    config.service(rest.wrap_fn(move |request, service| observe(request, service, meter.clone())));
+}
+
+async fn wrong_method(allowed: String) -> HttpResponse {
+    let mut response =
+        Problem::new(Code::METHOD_NOT_ALLOWED, format!("This path takes {allowed}.")).error_response();
+    if let Ok(allowed) = HeaderValue::from_str(&allowed) {
+        response.headers_mut().insert(header::ALLOW, allowed);
+    }
+    response
+}
+
+async fn no_route(request: HttpRequest) -> HttpResponse {
+    Problem::not_found(format_args!("route {:?}", request.path()), "/docs lists the routes.").error_response()
+}
+
+fn observe<S>(
+    request: ServiceRequest,
+    service: &S,
+    meter: Arc<Meter>,
+) -> impl Future<Output = actix_web::Result<ServiceResponse>> + use<S>
+where
+    S: Service<ServiceRequest, Response = ServiceResponse, Error = actix_web::Error>,
+{
+    let began = Instant::now();
+    let id = request_id(&request);
+    let reply = service.call(request);
+    async move {
+        let mut response = reply.await?;
+        meter.record(response.status(), began.elapsed());
+        log(&response, id.to_str().unwrap_or_default(), began);
+        response.headers_mut().insert(REQUEST_ID, id);
+        response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        Ok(response)
+    }
+}
+
+/// The one that a proxy gave, if it is fit for a log.
+fn request_id(request: &ServiceRequest) -> HeaderValue {
+    let is_plain = |id: &&HeaderValue| {
+        (1..=64).contains(&id.len())
+            && id.as_bytes().iter().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(b))
+    };
+    request.headers().get(REQUEST_ID).filter(is_plain).cloned().unwrap_or_else(|| fastrand::u64(..).into())
+}
+
+/// Lookups and renewals are too many to be logged unasked. The query is left out: it may hold a sign-in code.
+fn log(response: &ServiceResponse, request_id: &str, began: Instant) {
+    let (method, path) = (response.request().method(), response.request().path());
+    let status = response.status().as_u16();
+    let is_routine = status < 500 && (method.is_safe() || path.ends_with("/lease"));
+    let milliseconds = || began.elapsed().as_millis() as u64;
+    if is_routine {
+        tracing::debug!(target: "callsign::request", request_id, %method, path, status, ms = milliseconds());
+    } else {
+        tracing::info!(target: "callsign::request", request_id, %method, path, status, ms = milliseconds());
+    }
+}

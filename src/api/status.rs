@@ -1,0 +1,66 @@
+//! How this node is doing.
+
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Params, Reader, Reply, Shared, ok};
+use crate::model::{Code, Problem, Revision};
+use crate::search;
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct NodeStatus {
+    #[schema(value_type = String, example = "5f0c1e9a7b3d4c21-42")]
+    revision: Revision,
+    /// Those that the caller may see.
+    agents: usize,
+    search: search::Status,
+    /// Nodes that share the database, this one included.
+    nodes: usize,
+    /// While false, lookups come from memory and writes get a 503.
+    database_up: bool,
+    #[schema(value_type = String, example = "0.1.0")]
+    version: &'static str,
+}
+
+/// Show the node's status
+#[utoipa::path(
+    get, path = "/v1/status", tag = "Administration", operation_id = "getStatus",
+    responses((status = 200, description = "The status", body = NodeStatus)),
+)]
+pub async fn status(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+    Params::none(&request)?;
+    let state = services.catalog.read();
+    ok(&NodeStatus {
+        revision: state.revision,
+        agents: state.agents.count(&caller),
+        search: services.catalog.search.status(),
+        nodes: services.registry.cluster.size(),
+        database_up: services.registry.database_answers(),
+        version: env!("CARGO_PKG_VERSION"),
+    })
+}
+
+/// Check that the process runs
+#[utoipa::path(
+    get, path = "/healthz", tag = "Administration", operation_id = "checkAlive", security(()),
+    responses((status = 200, description = "It runs", body = String, content_type = "text/plain", example = "ok")),
+)]
+pub async fn alive() -> HttpResponse {
+    HttpResponse::Ok().content_type("text/plain").body("ok\n")
+}
+
+/// Check that the node answers lookups
+///
+/// A node serves only once its catalog is loaded, and stays ready while its database is away.
+#[utoipa::path(
+    get, path = "/readyz", tag = "Administration", operation_id = "checkReady", security(()),
+    responses((status = 200, description = "It is ready", body = String, content_type = "text/plain", example = "ok")),
+)]
+pub async fn ready(services: Shared) -> Reply {
+    if services.catalog.is_closed() {
+        return Err(Problem::new(Code::UNAVAILABLE, "This node is shutting down. Ask another."));
+    }
+    Ok(alive().await)
+}

@@ -1,0 +1,151 @@
+//! Finding the registry, and talking to it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde_json::Value;
+use url::Url;
+
+use crate::egress;
+use crate::server::{DEFAULT_LISTEN, DataDir};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Registry")]
+pub struct Connection {
+    /// The registry [default: the server of the data folder, or http://127.0.0.1:8650]
+    #[arg(long = "url", id = "registry_url", env = "CALLSIGN_URL", value_name = "URL")]
+    url: Option<String>,
+    /// [default: for the data folder's own server, its admin token]
+    #[arg(long, env = "CALLSIGN_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    #[command(flatten)]
+    data_dir: DataDir,
+    /// PEM file of certificate authorities to trust besides the system's
+    #[arg(long, env = "CALLSIGN_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach the registry at {url}: {cause}. Start it with `callsign serve`, or give --url")]
+    Unreachable { url: String, cause: String },
+    #[error("{detail}")]
+    Refused { status: StatusCode, detail: String, problem: Value },
+}
+
+impl Error {
+    pub fn status(&self) -> Option<StatusCode> {
+        if let Self::Refused { status, .. } = self { Some(*status) } else { None }
+    }
+
+    /// Whether the same request may work later.
+    pub fn is_passing(&self) -> bool {
+        self.status().is_none_or(|status| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.status() {
+            _ if self.is_passing() => 3,
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => 4,
+            _ => 1,
+        }
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    /// Without a final slash.
+    pub url: String,
+    token: Option<String>,
+    /// The token was only found lying there, and may be another server's.
+    token_is_guess: bool,
+}
+
+impl Connection {
+    pub fn open(&self) -> anyhow::Result<Client> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let own = self.data_dir.saved_url();
+        let listen = variable("CALLSIGN_LISTEN").map(|address| address.replace("0.0.0.0:", "127.0.0.1:"));
+        let url = self.url.clone().or(listen).or(own.clone()).unwrap_or_else(|| DEFAULT_LISTEN.into());
+        let url = if url.contains("://") { url } else { format!("http://{url}") };
+        let parsed = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let parsed = parsed.with_context(|| {
+            format!("{url:?} is no registry address: use one like http://{DEFAULT_LISTEN}")
+        })?;
+        let url = parsed.as_str().trim_end_matches('/').to_owned();
+
+        let is_loopback = matches!(parsed.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
+        let given = self.token.clone().or_else(|| variable("CALLSIGN_ADMIN_TOKEN"));
+        // The saved admin token never goes to another machine.
+        let saved = || self.data_dir.saved_token().filter(|_| is_loopback || own.as_ref() == Some(&url));
+        let settings = egress::Settings { ca_file: self.ca_file.clone(), ..Default::default() };
+        let http = egress::tls_builder(&settings)?.connect_timeout(Duration::from_secs(5));
+        let http = if is_loopback { http.no_proxy() } else { http };
+        let token_is_guess = given.is_none();
+        Ok(Client {
+            http: http.build()?,
+            token: given.or_else(saved).map(|token| token.trim().into()),
+            token_is_guess,
+            url,
+        })
+    }
+}
+
+impl Client {
+    /// Set another timeout on it for a request that waits.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.untimed(method, path).timeout(Duration::from_secs(120))
+    }
+
+    /// For a stream without end.
+    pub fn untimed(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url))
+    }
+
+    /// The JSON of a successful reply, which is null if it is empty.
+    pub async fn json(&self, request: RequestBuilder) -> Result<Value, Error> {
+        let body = self.send(request).await?.bytes().await.map_err(|error| self.unreachable(error))?;
+        if body.is_empty() {
+            return Ok(Value::Null);
+        }
+        serde_json::from_slice(&body)
+            .map_err(|_| Error::Unreachable { url: self.url.clone(), cause: "its reply is no JSON".into() })
+    }
+
+    /// A successful reply.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let anonymous = request.try_clone().filter(|_| self.token_is_guess && self.token.is_some());
+        let request = self.token.iter().fold(request, RequestBuilder::bearer_auth);
+        let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
+        if let Some(anonymous) = anonymous.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+            response = anonymous.send().await.map_err(|error| self.unreachable(error))?;
+        }
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let problem: Value = response.json().await.unwrap_or_default();
+        let detail = problem["detail"]
+            .as_str()
+            .map_or_else(|| format!("{} answered {status}", self.url), str::to_owned);
+        let detail = detail
+            .replace("Send it as `Authorization: Bearer TOKEN`.", "Give it with --token or CALLSIGN_TOKEN.");
+        Err(Error::Refused { status, detail, problem })
+    }
+
+    pub fn unreachable(&self, error: reqwest::Error) -> Error {
+        Error::Unreachable {
+            url: self.url.clone(),
+            cause: anyhow::Error::new(error).root_cause().to_string(),
+        }
+    }
+}
+
+/// A value as one segment of a path.
+pub fn segment(text: &str) -> impl std::fmt::Display {
+    const KEPT: percent_encoding::AsciiSet =
+        percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
+    percent_encoding::utf8_percent_encode(text, &KEPT)
+}

@@ -1,0 +1,167 @@
+//! `callsign search` and `callsign resolve`.
+
+use std::time::{Duration, Instant};
+
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+
+use super::client::{self, Client, Connection};
+use super::output::{self, Format, items, text};
+use crate::catalog::Filter;
+
+const LONGEST_REQUEST: Duration = Duration::from_secs(300);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+
+/// A flag for each of the catalog's filters, passed on as given.
+pub struct Filters(pub Vec<(&'static str, String)>);
+
+impl clap::Args for Filters {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(Filter::KNOWN.map(|(name, help)| {
+            let flag = clap::Arg::new(name).long(name).value_name("VALUE").action(clap::ArgAction::Append);
+            flag.help(help).help_heading("Filters")
+        }))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Filters {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        let values = |name| {
+            matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()))
+        };
+        Ok(Self(Filter::names().flat_map(values).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|filters| *self = filters)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SearchArgs {
+    /// The task, in plain words. Without it, agents are listed by id
+    words: Vec<String>,
+    /// The most agents to show
+    #[arg(long, default_value = "20")]
+    limit: u32,
+    /// From 0 to 1, in place of the default cut-off
+    #[arg(long, value_name = "SCORE")]
+    min_score: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl SearchArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.connection.open()?;
+        let request = client.request(Method::GET, "/v1/agents").query(&self.filters.0);
+        let more = [
+            ("q", Some(self.words.join(" "))),
+            ("limit", Some(self.limit.to_string())),
+            ("minScore", self.min_score),
+        ];
+        self.format.print(client.json(request.query(&more)).await, |page| {
+            let found = items(&page["items"]);
+            if found.is_empty() {
+                output::note("No agent matches.");
+                return Ok(());
+            }
+            output::table(
+                ["AGENT", "HEALTH", "VERSION", "AUTH", "SKILLS", "DESCRIPTION"],
+                found.iter().map(agent_row),
+            )?;
+            if page["nextCursor"].is_string() {
+                output::note(format!("{} of {} agents; --limit shows more.", found.len(), page["total"]));
+            }
+            Ok(())
+        })
+    }
+}
+
+fn agent_row(agent: &Value) -> [String; 6] {
+    let skills = match items(&agent["matchedSkills"]) {
+        [] => items(&agent["skills"]).iter().map(|skill| skill["id"].clone()).collect(),
+        matched => matched.to_vec(),
+    };
+    let [id, health, version, auth, description] =
+        ["id", "health", "version", "auth", "description"].map(|name| text(&agent[name]));
+    [
+        id,
+        health,
+        version,
+        auth,
+        output::shortened(&text(&skills.into()), 40),
+        output::shortened(&description, 60),
+    ]
+}
+
+#[derive(clap::Args)]
+pub struct ResolveArgs {
+    /// An agent, as NAME or NAMESPACE/NAME. The same as --agent
+    #[arg(value_name = "AGENT", conflicts_with = "agent")]
+    name: Option<String>,
+    /// A task, in plain words
+    #[arg(long, short)]
+    query: Option<String>,
+    /// Wait for a match, also while the registry is away, and print just its URL [default: 30s]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "30s", value_parser = humantime::parse_duration)]
+    wait: Option<Duration>,
+    /// The most endpoints to show
+    #[arg(long, default_value = "10")]
+    limit: u32,
+    /// From 0 to 1, in place of the default cut-off
+    #[arg(long, value_name = "SCORE")]
+    min_score: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl ResolveArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        self.format.print(self.ask(&self.connection.open()?).await, |found| {
+            if self.wait.is_some() {
+                return output::line(text(&found["items"][0]["url"]));
+            }
+            let columns = ["url", "agent", "version", "health", "binding", "protocolVersion", "auth"];
+            let rows = items(&found["items"]).iter().map(|item| columns.map(|name| text(&item[name])));
+            output::table(["URL", "AGENT", "VERSION", "HEALTH", "BINDING", "PROTOCOL", "AUTH"], rows)
+        })
+    }
+
+    async fn ask(&self, client: &Client) -> Result<Value, client::Error> {
+        let began = Instant::now();
+        let left = || self.wait.unwrap_or_default().saturating_sub(began.elapsed());
+        loop {
+            let wait = left().min(LONGEST_REQUEST);
+            let more = [
+                ("agent", self.name.clone()),
+                ("q", self.query.clone()),
+                ("minScore", self.min_score.clone()),
+                ("limit", Some(self.limit.to_string())),
+                ("wait", Some(format!("{}ms", wait.as_millis()))),
+            ];
+            let request = client.request(Method::GET, "/v1/resolve").query(&self.filters.0).query(&more);
+            match client.json(request.timeout(wait + Duration::from_secs(15))).await {
+                Err(error)
+                    if left() > RETRY_AFTER
+                        && (error.is_passing() || error.status() == Some(StatusCode::NOT_FOUND)) =>
+                {
+                    tokio::time::sleep(RETRY_AFTER).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}

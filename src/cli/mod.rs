@@ -1,0 +1,125 @@
+//! The command line. Apart from `serve`, `validate`, `backup` and `restore`, it is a client of the REST API.
+
+mod announce;
+mod backup;
+mod client;
+mod lookup;
+mod output;
+mod register;
+mod remove;
+mod show;
+mod token;
+mod transfer;
+mod validate;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::server;
+
+const EXIT_CODES: &str = "Exit codes: 0 done; 1 refused, invalid or not found; 2 bad usage; \
+                          3 the registry is unreachable or unavailable; 4 a token is missing or not enough.";
+
+/// A registry and discovery service for A2A agents
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the registry
+    Serve(Box<server::Settings>),
+    /// Push a card from a file, or add an address to crawl
+    Register(register::Args),
+    /// Check a card and convert it, without a server
+    Validate(validate::Args),
+    /// List agents, or find them by a task in plain words
+    Search(lookup::SearchArgs),
+    /// Find endpoints to call
+    Resolve(lookup::ResolveArgs),
+    /// Show an agent, with its skills and instances
+    Show(show::Args),
+    /// Remove an agent, one of its instances, or a source
+    Remove(remove::Args),
+    /// Make, list and revoke API tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    #[command(flatten)]
+    Live(announce::Command),
+    #[command(flatten)]
+    Transfer(transfer::Command),
+    #[command(flatten)]
+    Backup(backup::Command),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print every HTTP route, for the table of permissions in the tests
+    #[command(hide = true)]
+    Routes,
+}
+
+/// Runs the command line with the arguments of this process.
+pub fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // The reader of the output has seen enough, as with `| head`.
+    if error.downcast_ref::<output::Closed>().is_some() {
+        return ExitCode::SUCCESS;
+    }
+    writeln!(std::io::stderr(), "error: {}", output::plain(&format!("{error:#}"))).ok();
+    ExitCode::from(error.downcast_ref::<client::Error>().map_or(1, client::Error::exit_code))
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Serve(settings) => server::serve(*settings).await,
+            Self::Register(args) => args.run().await,
+            Self::Validate(args) => args.run().await,
+            Self::Search(args) => args.run().await,
+            Self::Resolve(args) => args.run().await,
+            Self::Show(args) => args.run().await,
+            Self::Remove(args) => args.run().await,
+            Self::Token(command) => command.run().await,
+            Self::Live(command) => command.run().await,
+            Self::Transfer(command) => command.run().await,
+            Self::Backup(command) => command.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "callsign", &mut script);
+                output::write(String::from_utf8(script)?.trim_end())
+            }
+            Self::Routes => server::routes()
+                .iter()
+                .try_for_each(|route| output::line(format!("{} {}", route.method, route.path))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_setting_has_its_variable_and_is_documented() {
+        let cli = Cli::command();
+        cli.clone().debug_assert();
+        let manual = include_str!("../../docs/settings.md");
+        for setting in cli.find_subcommand("serve").unwrap().get_arguments() {
+            let flag = setting.get_long().unwrap();
+            let variable = format!("CALLSIGN_{}", flag.to_uppercase().replace('-', "_"));
+            assert_eq!(setting.get_env().and_then(|name| name.to_str()), Some(variable.as_str()));
+            assert!(manual.contains(&format!("`{flag}`")), "docs/settings.md lacks {flag}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! `callsign show`.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use super::client::Connection;
+use super::output::{self, Format, items, line, text};
+use crate::model::AgentId;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// NAME or NAMESPACE/NAME
+    agent: AgentId,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.connection.open()?;
+        self.format.print(
+            client.json(client.request(Method::GET, &format!("/v1/agents/{}", self.agent))).await,
+            print,
+        )
+    }
+}
+
+fn print(agent: &Value) -> anyhow::Result<()> {
+    let field = |name: &str| text(&agent[name]);
+    line(format!("{} {} ({})", field("displayName"), field("version"), field("id")))?;
+    line(field("description"))?;
+    line("")?;
+    for (label, name) in
+        [("Health", "health"), ("Auth", "auth"), ("Visibility", "visibility"), ("Card", "cardUrl")]
+    {
+        line(format!("{label:<12}{}", field(name)))?;
+    }
+    line(format!("{:<12}{}", "Signature", text(&agent["signature"]["status"])))?;
+    line("")?;
+    let skill = |skill: &Value| {
+        [text(&skill["id"]), text(&skill["tags"]), output::shortened(&text(&skill["description"]), 80)]
+    };
+    output::table(["SKILL", "TAGS", "DESCRIPTION"], items(&agent["skills"]).iter().map(skill))?;
+    line("")?;
+    let instances = items(&agent["instances"]).iter().map(|instance| {
+        let [id, url, version, health] = ["id", "url", "version", "health"].map(|name| text(&instance[name]));
+        let health = if instance["drained"] == true { format!("{health}, drained") } else { health };
+        [id, url, version, health, text(&instance["check"]["evidence"])]
+    });
+    output::table(["INSTANCE", "URL", "VERSION", "HEALTH", "EVIDENCE"], instances)?;
+    items(&agent["warnings"]).iter().try_for_each(|warning| line(output::finding("card", warning)))
+}

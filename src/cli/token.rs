@@ -1,0 +1,82 @@
+//! `callsign token`.
+
+use reqwest::Method;
+use serde_json::json;
+
+use super::client::{Connection, segment};
+use super::output::{self, Format, items, text};
+use crate::model::Role;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a token, and print it this once
+    Create {
+        /// What the audit trail calls it
+        name: String,
+        /// reader, writer or admin
+        #[arg(long)]
+        role: Role,
+        /// Bind it to one namespace
+        #[arg(long)]
+        namespace: Option<String>,
+        /// How long it works, such as 90d [default: for ever]
+        #[arg(long, value_name = "TIME")]
+        ttl: Option<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// List the tokens
+    List(Common),
+    /// Revoke a token
+    Revoke {
+        id: String,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Common {
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (Self::Create { common, .. } | Self::List(common) | Self::Revoke { common, .. }) = &self;
+        let (client, format) = (common.connection.open()?, common.format);
+        match self {
+            Self::Create { name, role, namespace, ttl, .. } => {
+                let body = json!({"name": name, "role": role, "namespace": namespace, "ttl": ttl});
+                format.print(
+                    client.json(client.request(Method::POST, "/v1/tokens").json(&body)).await,
+                    |made| {
+                        output::note(format!(
+                            "Made the token {}. It cannot be shown again.",
+                            text(&made["id"])
+                        ));
+                        output::line(text(&made["token"]))
+                    },
+                )
+            }
+            Self::List(_) => {
+                format.print(client.json(client.request(Method::GET, "/v1/tokens")).await, |tokens| {
+                    let columns = ["id", "name", "role", "namespace", "expiresAt"];
+                    let rows =
+                        items(&tokens["items"]).iter().map(|token| columns.map(|name| text(&token[name])));
+                    output::table(["ID", "NAME", "ROLE", "NAMESPACE", "EXPIRES"], rows)
+                })
+            }
+            Self::Revoke { id, .. } => {
+                let reply = client
+                    .json(client.request(Method::DELETE, &format!("/v1/tokens/{}", segment(&id))))
+                    .await;
+                format.print(reply.map(|_| json!({"revoked": id})), |_| {
+                    output::line(format!("Revoked the token {id}."))
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,8 @@
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self {}
+    }
+}

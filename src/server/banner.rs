@@ -1,0 +1,44 @@
+//! What a node prints once it is ready.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::api::Services;
+use crate::demo::Fleet;
+use crate::store::Location;
+
+pub fn print(
+    services: &Services,
+    url: &str,
+    store: &Location,
+    token_file: Option<&Path>,
+    demo: Option<&Fleet>,
+) {
+    let mut lines = vec![
+        format!("Callsign {} is ready.", env!("CARGO_PKG_VERSION")),
+        format!("  Catalogue and API  {url}  (reference: {url}/docs)"),
+        match &services.dns {
+            Some((zone, address)) => format!("  DNS                {address}  (zone {zone})"),
+            None => "  DNS                off".into(),
+        },
+        format!("  Store              {store}"),
+        match token_file {
+            Some(file) => format!("  Admin token        in {}", file.display()),
+            None => "  Admin token        as given by --admin-token or CALLSIGN_ADMIN_TOKEN".into(),
+        },
+    ];
+    if let Some(fleet) = demo {
+        lines.push(format!("\n{} demo agents are running. Open {url} or try:", fleet.urls().len()));
+        lines.push(format!("  curl '{url}/v1/resolve?skill=translate'"));
+        lines.push(format!("  curl '{url}/v1/agents?q=where+is+my+order'"));
+        if let Some((zone, address)) = &services.dns {
+            lines.push(format!("  dig @{} -p {} translate.skill.{zone} SRV", address.ip(), address.port()));
+        }
+        let program = std::env::args().next().unwrap_or_else(|| "callsign".into());
+        lines.push(format!("  {program} search --url {url}"));
+        lines.push(format!("  {program} watch --url {url}\n"));
+        lines.extend(fleet.hints());
+    }
+    // A closed standard output is no reason to stop serving.
+    writeln!(std::io::stdout(), "{}", lines.join("\n")).ok();
+}

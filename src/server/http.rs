@@ -1,0 +1,86 @@
+//! The HTTP server, with every door mounted.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::time::Duration;
+
+use actix_web::dev::Server;
+use actix_web::{App, HttpServer, web};
+use anyhow::Context;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::Settings;
+use crate::api::{self, Route, Shared};
+use crate::interop::{self, Interop};
+use crate::ui;
+
+/// Longer than proxies keep an idle connection, so that they never send on one that is being closed.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+const DRAIN_SECONDS: u64 = 10;
+/// A whole fleet connects at once when it restarts.
+const BACKLOG: u32 = 8192;
+
+pub fn routes() -> Vec<Route> {
+    [api::routes(), interop::routes(), ui::routes()].into_iter().flatten().collect()
+}
+
+/// Bound before the catalog is loaded, so that a taken port is reported at once.
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+impl Listener {
+    pub fn bind(settings: &Settings) -> anyhow::Result<Self> {
+        let bind = || -> std::io::Result<TcpListener> {
+            let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(&settings.listen)?;
+            let address = addresses.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+            let socket = if address.is_ipv4() {
+                tokio::net::TcpSocket::new_v4()?
+            } else {
+                tokio::net::TcpSocket::new_v6()?
+            };
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)?.into_std()
+        };
+        let socket = bind()
+            .with_context(|| format!("cannot listen on {} (--listen takes HOST:PORT)", settings.listen))?;
+        Ok(Self { address: socket.local_addr()?, socket })
+    }
+
+    pub fn serve(self, settings: &Settings, services: Shared) -> anyhow::Result<Server> {
+        let interop = web::Data::new(Interop::new(&settings.interop, services.clone())?);
+        let app = move || {
+            let app = App::new().app_data(services.clone()).app_data(interop.clone());
+            app.configure(|config| api::mount(config, routes(), &services.metrics))
+        };
+        let server = HttpServer::new(app)
+            .keep_alive(KEEP_ALIVE)
+            .tcp_nodelay(true)
+            // A caller that hangs up while it waits is then dropped at once.
+            .h1_allow_half_closed(false)
+            .shutdown_timeout(DRAIN_SECONDS)
+            .disable_signals();
+        let server = match settings.tls_cert.as_deref().zip(settings.tls_key.as_deref()) {
+            Some((chain, key)) => server.listen_rustls_0_23(self.socket, tls(chain, key)?)?,
+            None => server.listen(self.socket)?,
+        };
+        Ok(server.run())
+    }
+}
+
+fn tls(chain: &Path, key: &Path) -> anyhow::Result<rustls::ServerConfig> {
+    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
+    let certificates =
+        certificates.with_context(|| format!("cannot read PEM certificates from {}", chain.display()))?;
+    let secret = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read a PEM key from {}", key.display()))?;
+    let config = rustls::ServerConfig::builder_with_provider(crate::egress::crypto_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(certificates, secret);
+    config
+        .with_context(|| format!("{} and {} are no certificate with its key", chain.display(), key.display()))
+}

@@ -1,0 +1,162 @@
+//! Wiring a node together, running it, and stopping it.
+
+mod banner;
+mod data_dir;
+mod http;
+mod logging;
+mod rounds;
+mod settings;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio_cron_scheduler::JobScheduler;
+
+pub use data_dir::{DataDir, StoreSettings};
+pub use http::routes;
+pub use settings::{DEFAULT_LISTEN, Settings, read_key_sets};
+
+use crate::access::Gate;
+use crate::api::{Limiter, Metrics, Services, Shared};
+use crate::catalog::Catalog;
+use crate::crawl::{self, Crawler};
+use crate::model::{DEFAULT_NAMESPACE, Labels, SourceRecord};
+use crate::probe::Prober;
+use crate::registry::{Registry, StoredVectors};
+use crate::search::Search;
+use crate::store::Store;
+use crate::{demo, dns, egress};
+
+/// Runs until SIGTERM or Ctrl-C.
+pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
+    logging::start(settings.log_format, &settings.log)?;
+    // Each waiting caller and each hanging probe holds a descriptor, and the usual soft limit is 1,024.
+    rlimit::increase_nofile_limit(1 << 20).context("cannot raise the limit on open files")?;
+    let stop = stop_signal()?;
+    let scratch =
+        settings.demo.then(|| tempfile::Builder::new().prefix("callsign-demo-").tempdir()).transpose()?;
+    if let Some(scratch) = &scratch {
+        settings.store = StoreSettings::in_folder(scratch.path());
+    }
+    let data_dir = settings.store.data_dir.create()?;
+    let location = settings.store.location()?;
+    let store = Arc::new(Store::open(&location).await?);
+    let listener = http::Listener::bind(&settings)?;
+    let local_url = local_url(listener.address, settings.tls_cert.is_some());
+    let admin_token =
+        settings.admin_token.clone().map_or_else(|| settings.store.data_dir.admin_token(), Ok)?;
+
+    let mut scheduler = JobScheduler::new().await?;
+    let services = assemble(&settings, store.clone(), &admin_token, listener.address, &local_url).await?;
+    crawl::keep_crawling(services.crawler.clone(), scheduler.clone(), settings.crawl_interval);
+    rounds::start(&scheduler, &services, settings.reap_after).await?;
+    let fleet = if settings.demo { Some(start_demo(&services, &admin_token).await?) } else { None };
+
+    let server = listener.serve(&settings, services.clone())?;
+    let handle = server.handle();
+    let mut server = tokio::spawn(server);
+    settings.store.data_dir.note_url(&local_url)?;
+    let token_file = settings.admin_token.is_none().then(|| data_dir.join(data_dir::ADMIN_TOKEN));
+    banner::print(&services, &local_url, &location, token_file.as_deref(), fleet.as_ref());
+
+    tokio::select! {
+        ended = &mut server => ended?.context("the HTTP server failed")?,
+        () = stop => {}
+    }
+    tracing::info!("shutting down");
+    services.catalog.close();
+    handle.stop(true).await;
+    scheduler.shutdown().await?;
+    if let Some(fleet) = fleet {
+        fleet.stop().await;
+    }
+    services.registry.leave().await;
+    store.close().await;
+    Ok(())
+}
+
+/// Loads the catalog, and starts all that works on it except the HTTP server and the schedules.
+async fn assemble(
+    settings: &Settings,
+    store: Arc<Store>,
+    admin_token: &str,
+    address: SocketAddr,
+    local_url: &str,
+) -> anyhow::Result<Shared> {
+    let client = egress::Client::new(&settings.egress, address.ip().is_loopback() || settings.demo)?;
+    let pinned_keys = read_key_sets(&settings.trusted_keys)?;
+    let search = Search::start(&settings.search, Arc::new(StoredVectors(store.clone())))?;
+    let catalog = Arc::new(Catalog::new(search.clone()));
+    let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
+    // Otherwise the first searches would miss agents. Other nodes may keep adding cards, hence the bound.
+    let indexed = async {
+        while search.words_pending() > 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), indexed).await.ok();
+
+    let probe_interval =
+        settings.probe_interval.unwrap_or(Duration::from_secs(if settings.demo { 2 } else { 30 }));
+    if address.ip().is_unspecified() && settings.public_url.is_none() {
+        tracing::warn!("card URLs will name {local_url}; set --public-url to the address that others use");
+    }
+    let http = egress::tls_builder(&settings.egress)?;
+    Ok(Shared::new(Services {
+        gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http).await?,
+        dns: dns::start(&settings.dns, catalog.clone(), settings.access.anonymous_read).await?,
+        crawler: Arc::new(Crawler::new(registry.clone(), client.clone())),
+        prober: Prober::start(registry.clone(), client, probe_interval),
+        limiter: Limiter::new(settings.rate.clone()),
+        metrics: Metrics::default(),
+        public_url: settings.public_url.clone().unwrap_or_else(|| local_url.into()),
+        registry,
+        catalog,
+    }))
+}
+
+/// How this machine reaches the node.
+fn local_url(mut address: SocketAddr, tls: bool) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("{}://{address}", if tls { "https" } else { "http" })
+}
+
+async fn start_demo(services: &Services, admin_token: &str) -> anyhow::Result<demo::Fleet> {
+    let fleet = demo::start().await?;
+    let admin = services.gate.admit(Some(admin_token)).await?;
+    for url in fleet.urls() {
+        let record = SourceRecord {
+            url,
+            namespace: DEFAULT_NAMESPACE.into(),
+            name: None,
+            schedule: None,
+            visibility: None,
+            labels: Labels::new(),
+            referrals: Vec::new(),
+        };
+        services.crawler.add(&admin, record).await.context("cannot crawl the demo agents on 127.0.0.1")?;
+    }
+    Ok(fleet)
+}
+
+/// Listens from now on, so that a signal that comes before anyone waits is not lost.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
