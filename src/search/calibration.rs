@@ -65,14 +65,14 @@ impl Calibration {
         (cosine - self.unrelated) / (1.0 - self.unrelated)
     }
 
-    /// How far the model's view of a text counts: 0 where it reads under half, 1 from nine tenths.
-    pub fn trust(&self, text: &str) -> f32 {
+    /// The share of a text's letters that the model can read.
+    pub fn readable(&self, text: &str) -> f32 {
         let (mut read, mut all) = (0, 0);
         for script in text.chars().filter_map(Script::of) {
             all += script.density();
             read += if self.scripts.contains(&script) { script.density() } else { 0 };
         }
-        ((read as f32 / all.max(1) as f32 - 0.5) / 0.4).clamp(0.0, 1.0)
+        read as f32 / all.max(1) as f32
     }
 }
 

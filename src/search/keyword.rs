@@ -47,6 +47,14 @@ pub struct Match {
     pub strength: f32,
     /// The share of the query's weight that the card has, from 0 to 1.
     pub coverage: f32,
+    /// 1 for a query of whole words, and less where its terms overlap, as characters and pairs do.
+    pub independence: f32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    strength: f32,
+    coverage: f32,
 }
 
 /// Cards with a word that starts with a query's word, or is within `typos` edits of it.
@@ -113,20 +121,19 @@ impl Query {
 
     /// The strength of a card of average length that has each term once.
     pub fn plain_strength(&self) -> f32 {
-        self.terms.iter().map(|term| term.weight).sum::<f32>() * self.scale() / (1.0 + K1)
+        self.terms.iter().map(|term| term.weight).sum::<f32>() / self.squared_length().sqrt() / (1.0 + K1)
     }
 
     fn squared_length(&self) -> f32 {
         self.terms.iter().map(|term| term.weight.powi(2)).sum()
     }
 
-    /// What makes BM25 comparable between queries.
-    fn scale(&self) -> f32 {
+    fn independence(&self) -> f32 {
         let is_unspaced = |term: &&QueryTerm| {
             term.stem.chars().next().and_then(Script::of).is_some_and(Script::is_unspaced)
         };
         let unspaced: f32 = self.terms.iter().filter(is_unspaced).map(|term| term.weight.powi(2)).sum();
-        (self.squared_length() + (UNSPACED_OVERLAP - 1.0) * unspaced).sqrt().recip()
+        (1.0 + (UNSPACED_OVERLAP - 1.0) * unspaced / self.squared_length()).sqrt().recip()
     }
 }
 
@@ -177,7 +184,7 @@ impl Keywords {
         stems.sort_unstable_keys();
         let forgiving = stems.len() <= MOST_TERMS_TO_FORGIVE;
         let slots = self.snapshot.segments.iter().map(|segment| segment.ids.len()).sum();
-        let mut sums = vec![Match::default(); slots];
+        let mut sums = vec![Sum::default(); slots];
         let mut add = |postings: &[Posting], factor: f32| {
             let weight = self.rarity(postings.len());
             for posting in postings {
@@ -199,7 +206,9 @@ impl Keywords {
             query.terms.push(QueryTerm { stem, word, weight, typos });
         }
 
-        let (per_strength, per_coverage) = (query.scale(), query.squared_length().recip());
+        let (per_strength, per_coverage) =
+            (query.squared_length().sqrt().recip(), query.squared_length().recip());
+        let independence = query.independence();
         for (first, segment) in self.segments() {
             for (&doc, sum) in segment.ids.iter().zip(&sums[first as usize..]) {
                 if sum.strength > 0.0 {
@@ -208,6 +217,7 @@ impl Keywords {
                         Match {
                             strength: sum.strength * per_strength,
                             coverage: sum.coverage * per_coverage,
+                            independence,
                         },
                     );
                 }

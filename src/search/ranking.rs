@@ -42,14 +42,16 @@ struct Reading {
 
 impl Reading {
     async fn of_text(semantic: &Arc<Semantic>, text: &str) -> Option<Self> {
-        let trust = Some(semantic.calibration.trust(text)).filter(|&trust| trust > 0.0)?;
+        let trust =
+            Some(score::query_trust(semantic.calibration.readable(text))).filter(|&trust| trust > 0.0)?;
         Some(Self { semantic: semantic.clone(), vector: semantic.query_vector(text).await?, trust })
     }
 
     fn of_card(semantic: &Arc<Semantic>, doc: DocId) -> Option<Self> {
         semantic.with_card(doc, |vectors| {
             let vector = Arc::new(QueryVector::new(vectors.iter().next()?));
-            (vectors.trust > 0.0).then(|| Self { semantic: semantic.clone(), vector, trust: vectors.trust })
+            let trust = score::query_trust(vectors.readable);
+            (trust > 0.0).then(|| Self { semantic: semantic.clone(), vector, trust })
         })?
     }
 
@@ -64,15 +66,24 @@ impl Reading {
         let (vector, trust) = (self.vector.clone(), self.trust);
         let scan = self.semantic.scan(move |table, calibration| {
             let mut hits = Vec::new();
+            // Most cards share no word with the query, and one comparison settles them.
+            let floor = lowest_passing(|cosine| {
+                score(Match::default(), Meaning { similarity: calibration.similarity(cosine), trust })
+                    >= min_score
+            });
             for card in table.candidates() {
-                let words = words.remove(&card.doc).unwrap_or_default();
-                let trust = trust.min(card.vectors.trust);
-                if trust == 0.0 && words.strength == 0.0 {
+                let (words, highest) = (words.remove(&card.doc), card.highest_cosine(&vector, compare));
+                if words.is_none() && (highest < floor || card.vectors.readable == 0.0) {
                     continue;
                 }
-                let score_at =
-                    |cosine| score(words, Meaning { similarity: calibration.similarity(cosine), trust });
-                if score_at(card.highest_cosine(&vector, compare)) >= min_score {
+                let trust = trust.min(score::card_trust(card.vectors.readable));
+                let score_at = |cosine| {
+                    score(
+                        words.unwrap_or_default(),
+                        Meaning { similarity: calibration.similarity(cosine), trust },
+                    )
+                };
+                if score_at(highest) >= min_score {
                     keep(&mut hits, card.doc, score_at(card.cosine(&vector, compare)), min_score);
                 }
             }
@@ -83,6 +94,16 @@ impl Reading {
         });
         scan.await
     }
+}
+
+/// A cosine just under the lowest that passes, found by halving.
+fn lowest_passing(passes: impl Fn(f32) -> bool) -> f32 {
+    let (mut low, mut high) = (-1.0_f32, 1.0);
+    for _ in 0..10 {
+        let middle = low.midpoint(high);
+        (low, high) = if passes(middle) { (low, middle) } else { (middle, high) };
+    }
+    low
 }
 
 fn keep(hits: &mut Vec<Hit>, doc: DocId, score: f32, min_score: f32) {
@@ -162,7 +183,7 @@ impl Ranking {
     pub fn matched_skills(&self, doc: DocId, card: &Card) -> Vec<usize> {
         let meanings = self.reading.as_ref().and_then(|Reading { semantic, vector, trust }| {
             semantic.with_card(doc, |vectors| {
-                let trust = trust.min(vectors.trust);
+                let trust = trust.min(score::card_trust(vectors.readable));
                 let similarities =
                     vectors.cosines(vector).skip(1).map(|cosine| semantic.calibration.similarity(cosine));
                 similarities.map(|similarity| Meaning { similarity, trust }).collect::<Vec<_>>()

@@ -25,9 +25,20 @@ pub struct Meaning {
     pub trust: f32,
 }
 
+/// Texts that a model cannot read all look alike to it, so it has to read most of a query.
+pub fn query_trust(readable: f32) -> f32 {
+    ((readable - 0.5) / 0.4).clamp(0.0, 1.0)
+}
+
+/// Against a query that the model reads, even a card's English identifiers say much.
+pub fn card_trust(readable: f32) -> f32 {
+    (readable / 0.2).min(1.0)
+}
+
 /// How well a card answers a query.
 pub fn relevance(words: Match, meaning: Meaning) -> f32 {
-    let alone = WORDS_ALONE * words.strength;
+    let alone = WORDS_ALONE * words.strength * words.independence;
+    // Here overlapping terms count in full: models are weaker in the scripts that have them.
     let blended = (meaning.similarity + WORDS_BESIDE_MEANING * words.strength).max(0.0);
     let evidence = alone + meaning.trust * (blended - alone) + EVERY_WORD * words.coverage.powi(4);
     CEILING * evidence / (1.0 + evidence * evidence).sqrt()

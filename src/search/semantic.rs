@@ -69,7 +69,7 @@ impl Semantic {
             self.noting(self.embedder.passages(passages.iter().flatten().map(String::as_str)).await)?;
         let cards = docs.iter().zip(&passages).map(|(doc, passages)| {
             let vectors: Vec<&[u8]> = passages.iter().map(|text| vectors[text.as_str()].as_slice()).collect();
-            (doc.id, CardVectors::new(&vectors, self.calibration.trust(&passages.concat())))
+            (doc.id, CardVectors::new(&vectors, self.calibration.readable(&passages.concat())))
         });
         let cards: Vec<_> = cards.collect();
         self.change(|table| cards.into_iter().for_each(|(doc, vectors)| table.insert(doc, vectors))).await;

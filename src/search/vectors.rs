@@ -53,15 +53,15 @@ fn dot(a: &[i16], b: &[u8]) -> i32 {
 pub struct CardVectors {
     values: Box<[u8]>,
     inverse_lengths: Box<[f32]>,
-    /// How far the model could read the card, from 0 to 1.
-    pub trust: f32,
+    /// The share of the card that the model can read.
+    pub readable: f32,
 }
 
 impl CardVectors {
     /// `vectors` have one length, and there is at least one.
-    pub fn new(vectors: &[&[u8]], trust: f32) -> Self {
+    pub fn new(vectors: &[&[u8]], readable: f32) -> Self {
         Self {
-            trust,
+            readable,
             values: vectors.concat().into(),
             inverse_lengths: vectors.iter().map(|vector| inverse_length(vector)).collect(),
         }

@@ -24,12 +24,12 @@ struct Model {
 }
 
 impl Model {
-    /// One dimension a topic. To a model without Chinese, all Chinese looks like the weather.
+    /// One dimension a topic. To a model without Chinese, text that is all Chinese looks like the weather.
     fn vector(&self, text: &str) -> Vec<f32> {
         let text = text.to_lowercase();
         let chinese = |topic: usize| match self.reads_chinese {
             true => CHINESE_TOPICS.get(topic).is_some_and(|word| text.contains(word)),
-            false => topic == 0 && !text.is_ascii(),
+            false => topic == 0 && !text.contains(|c: char| c.is_ascii_alphabetic()),
         };
         let has = |topic: usize| chinese(topic) || TOPICS[topic].iter().any(|word| text.contains(word));
         let mut vector: Vec<f32> = (0..TOPICS.len()).map(|topic| f32::from(has(topic))).collect();
@@ -102,7 +102,7 @@ async fn finds_by_meaning_and_cuts_the_unrelated_whatever_the_range_of_cosines()
         assert_eq!(found(&search, "do I need an umbrella?").await, [WEATHER]);
         assert_eq!(found(&search, "forecasts").await, [WEATHER]);
         assert!(found(&search, "a soup for tonight").await.is_empty());
-        assert_eq!(search.rank("a soup for tonight", Some(0.0)).await.hits.len(), 3);
+        assert_eq!(search.rank("a soup for tonight", Some(0.0)).await.hits.len(), 4);
         assert_eq!(search.rank("wages", None).await.matched_skills(LEDGER, &fleet()[2].1), [0]);
         assert_eq!(best_first(search.rank("sky", None).await)[0], Hit { doc: WEATHER, score: 1.0 });
     }
@@ -113,6 +113,11 @@ async fn the_model_counts_only_for_scripts_that_it_reads() {
     let english = Setup::new(Model::default()).ready().await;
     assert_eq!(docs(english.rank("帮我翻译这份合同", Some(0.0)).await), [TRANSLATOR]);
     assert!(found(&english, "我的包裹在哪里").await.is_empty());
+
+    english.put(10, "shi-ren", card("诗人", "写诗", &[]));
+    settled(&english, Mode::Hybrid).await;
+    assert_eq!(found(&english, "umbrella").await, [WEATHER]);
+    assert!(english.similar(10).await.hits.is_empty());
 
     let multilingual = Setup::new(Model { reads_chinese: true, ..Default::default() }).ready().await;
     assert_eq!(found(&multilingual, "我的包裹在哪里").await, [ORDERS]);
