@@ -87,9 +87,7 @@ def serve(model: str, cards: list[Json]) -> Iterator[Registry]:
         command = [str(binary.resolve()), "serve", "--egress", "none", "--model", model, "--data-dir", folder]
         command += ["--listen", f"127.0.0.1:{port}", "--dns-listen", "off", "--rate-limit", "off"]
         with log.open("wb") as output:
-            process = subprocess.Popen(
-                command, env=env | {"CALLSIGN_ADMIN_TOKEN": token}, stdout=output, stderr=output
-            )
+            process = subprocess.Popen(command, env=env | {"CALLSIGN_ADMIN_TOKEN": token}, stdout=output, stderr=output)
         try:
             registry = Registry(process, port, token, log)
             registry.wait_until("the registry is ready", registry.is_ready)
@@ -128,9 +126,7 @@ def read_lines(path: Path) -> list[Json]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
     parser.add_argument("--model", action="append", help="repeatable; by default none and the default model")
     arguments = parser.parse_args()
