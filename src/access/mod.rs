@@ -1,14 +1,16 @@
 //! Who is calling. What a caller may do is on [`Caller`].
 
+mod oidc;
 mod tokens;
 
 use std::sync::Arc;
 
+pub use oidc::SignIn;
 pub use tokens::{Keyring, new_secret};
 
 use crate::model::{Caller, Code, Grant, Problem, Role, sha256};
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone)]
 #[group(id = "access-settings")]
 pub struct Settings {
     /// Whether public agents can be read without a token
@@ -18,6 +20,8 @@ pub struct Settings {
         value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true,
     )]
     pub anonymous_read: bool,
+    #[command(flatten)]
+    oidc: oidc::Settings,
 }
 
 pub struct Gate {
@@ -26,6 +30,8 @@ pub struct Gate {
     admin: Arc<Caller>,
     /// Absent where reading needs a token.
     anonymous: Option<Arc<Caller>>,
+    oidc: Option<Arc<oidc::Verifier>>,
+    sign_in: Option<SignIn>,
 }
 
 impl Gate {
@@ -34,16 +40,24 @@ impl Gate {
         settings: &Settings,
         keyring: Arc<Keyring>,
         admin_token: &str,
-        _http: reqwest::ClientBuilder,
+        http: reqwest::ClientBuilder,
     ) -> anyhow::Result<Self> {
         let admin =
             Caller { name: "admin token".into(), grants: vec![Grant { role: Role::Admin, namespace: None }] };
+        let oidc = oidc::Verifier::new(&settings.oidc, http)?;
         Ok(Self {
             keyring,
             admin_hash: sha256(admin_token),
             admin: Arc::new(admin),
             anonymous: settings.anonymous_read.then(Arc::default),
+            sign_in: oidc.as_ref().and_then(SignIn::new),
+            oidc,
         })
+    }
+
+    /// Single sign-on for the pages, where it is set up.
+    pub fn sign_in(&self) -> Option<&SignIn> {
+        self.sign_in.as_ref()
     }
 
     /// The caller that `token` stands for. Whoever gets through may read.
@@ -55,6 +69,17 @@ impl Gate {
         };
         // Only hashes are compared, so the time that it takes tells nothing about a token.
         let hash = sha256(token);
-        if hash == self.admin_hash { Ok(self.admin.clone()) } else { self.keyring.caller(&hash) }
+        if hash == self.admin_hash {
+            return Ok(self.admin.clone());
+        }
+        // An API token has no dot, and a JWT has two.
+        let Some(oidc) = self.oidc.as_ref().filter(|_| token.contains('.')) else {
+            return self.keyring.caller(&hash);
+        };
+        match oidc.remembered(&hash) {
+            Some(caller) => Ok(caller),
+            // Boxed, because every request and every open feed carries this future, and few get here.
+            None => Box::pin(oidc.admit(token, hash)).await,
+        }
     }
 }

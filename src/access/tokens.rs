@@ -11,8 +11,12 @@ use crate::model::{Caller, Code, Problem, Time, TokenRecord, now};
 
 /// A fresh token. The prefix lets secret scanners know it.
 pub fn new_secret() -> String {
+    format!("callsign_{}", random_hex())
+}
+
+pub(super) fn random_hex() -> String {
     let bytes: [u8; 32] = generate(&SystemRandom::new()).expect("the system supplies random bytes").expose();
-    format!("callsign_{}", hex::encode(bytes))
+    hex::encode(bytes)
 }
 
 #[derive(Default)]

@@ -1,0 +1,78 @@
+//! Taking a signed JSON Web Token apart, and reading its claims.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use compact_str::{CompactString, format_compact};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::card::signature::Jwk;
+use crate::model::Time;
+
+/// With these escaped, a subject cannot imitate the end of another caller's name.
+const IN_SUBJECT: &AsciiSet = &CONTROLS.add(b'%').add(b'(').add(b')');
+
+#[derive(Deserialize)]
+pub struct Header {
+    pub alg: String,
+    pub kid: Option<String>,
+    pub crit: Option<Value>,
+}
+
+/// Nothing in it is to be believed until [`Self::is_signed_by`] holds.
+pub struct Jwt<'a> {
+    pub header: Header,
+    pub claims: Value,
+    signed: &'a str,
+    signature: Vec<u8>,
+}
+
+impl<'a> Jwt<'a> {
+    pub fn parse(token: &'a str) -> Option<Self> {
+        let decode = |part| URL_SAFE_NO_PAD.decode(part).ok();
+        let (signed, signature) = token.rsplit_once('.')?;
+        let (header, claims) = signed.split_once('.')?;
+        Some(Self {
+            header: serde_json::from_slice(&decode(header)?).ok()?,
+            claims: serde_json::from_slice(&decode(claims)?).ok()?,
+            signed,
+            signature: decode(signature)?,
+        })
+    }
+
+    pub fn is_signed_by(&self, keys: &[Jwk]) -> bool {
+        let Header { alg, kid, .. } = &self.header;
+        let mut candidates = keys.iter().filter(|key| kid.is_none() || key.kid() == kid.as_deref());
+        candidates.any(|key| key.verifies(alg, self.signed.as_bytes(), &self.signature))
+    }
+
+    pub fn text(&self, claim: &str) -> Option<&str> {
+        self.claims[claim].as_str().filter(|text| !text.is_empty())
+    }
+
+    pub fn time(&self, claim: &str) -> Option<Time> {
+        Time::from_timestamp(self.claims[claim].as_f64()? as i64, 0)
+    }
+
+    /// The strings in the claim that `path` names. A claim's own name may hold dots, as a URL does.
+    pub fn values(&self, path: &str) -> Vec<&str> {
+        let nested = || path.split('.').try_fold(&self.claims, |value, name| value.get(name));
+        match self.claims.get(path).or_else(nested) {
+            Some(Value::Array(values)) => values.iter().filter_map(Value::as_str).collect(),
+            // Only scopes are a list in one string. A group's name may hold spaces.
+            Some(Value::String(scopes)) if matches!(path, "scope" | "scp") => scopes.split(' ').collect(),
+            Some(Value::String(value)) => vec![value],
+            _ => Vec::new(),
+        }
+    }
+
+    /// For the audit trail. People can often choose what they are called, so the subject tells them apart.
+    pub fn caller_name(&self) -> Option<CompactString> {
+        let subject = self.text("sub")?;
+        let called = ["email", "preferred_username", "name"].into_iter().find_map(|claim| self.text(claim));
+        let called: String =
+            called.unwrap_or(subject).chars().filter(|c| !c.is_control()).take(100).collect();
+        Some(format_compact!("user {called} ({})", utf8_percent_encode(subject, IN_SUBJECT)))
+    }
+}

@@ -1,0 +1,132 @@
+//! The provider's addresses and keys: fetched when first needed, refreshed, and kept through its outages.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use serde::Deserialize;
+use tokio::sync::{Notify, watch};
+use url::Url;
+
+use super::settings::is_protected;
+use crate::card::signature::{Jwk, parse_key_set};
+use crate::model::{Code, Problem};
+
+/// Anyone can send a token that names an unknown key, so this is what limits the load on the provider.
+const BETWEEN_FETCHES: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize, PartialEq)]
+pub struct Discovery {
+    issuer: String,
+    jwks_uri: Url,
+    /// An issuer of workload tokens has neither of these two.
+    pub authorization_endpoint: Option<Url>,
+    pub token_endpoint: Option<Url>,
+    pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
+}
+
+/// What the provider publishes. It stays the same allocation until the provider changes something.
+#[derive(PartialEq)]
+pub struct Published {
+    pub discovery: Discovery,
+    pub keys: Vec<Jwk>,
+}
+
+#[derive(Default)]
+struct Knowledge {
+    published: Option<Arc<Published>>,
+    last_fetch_failed: bool,
+}
+
+pub struct Provider {
+    pub issuer: String,
+    pub http: reqwest::Client,
+    knowledge: watch::Receiver<Knowledge>,
+    wanted: Arc<Notify>,
+}
+
+impl Provider {
+    /// One task does all the fetching, so callers share a fetch, and one who hangs up cancels none.
+    pub fn start(issuer: String, http: reqwest::Client, refresh: Duration) -> Self {
+        let (sender, knowledge) = watch::channel(Knowledge::default());
+        let wanted = Arc::new(Notify::new());
+        tokio::spawn(keep_fetching(issuer.clone(), http.clone(), refresh, wanted.clone(), sender));
+        Self { issuer, http, knowledge, wanted }
+    }
+
+    pub fn is_current(&self, published: &Arc<Published>) -> bool {
+        self.knowledge.borrow().published.as_ref().is_some_and(|current| Arc::ptr_eq(current, published))
+    }
+
+    /// Asks the provider only if it has never answered.
+    pub async fn published(&self) -> Result<Arc<Published>, Problem> {
+        let known = self.knowledge.borrow().published.clone();
+        match known {
+            Some(published) => Ok(published),
+            None => self.refetched().await,
+        }
+    }
+
+    /// Waits for the next fetch.
+    pub async fn refetched(&self) -> Result<Arc<Published>, Problem> {
+        let mut receiver = self.knowledge.clone();
+        receiver.mark_unchanged();
+        self.wanted.notify_one();
+        receiver.changed().await.map_err(|_| unavailable())?;
+        let knowledge = receiver.borrow();
+        knowledge.published.clone().filter(|_| !knowledge.last_fetch_failed).ok_or_else(unavailable)
+    }
+}
+
+pub fn unavailable() -> Problem {
+    let detail = "The identity provider did not answer as it should; the registry's log has the cause. \
+                  Try again shortly, or use an API token.";
+    Problem::new(Code::UNAVAILABLE, detail)
+}
+
+async fn keep_fetching(
+    issuer: String,
+    http: reqwest::Client,
+    refresh: Duration,
+    wanted: Arc<Notify>,
+    knowledge: watch::Sender<Knowledge>,
+) {
+    wanted.notified().await;
+    while !knowledge.is_closed() {
+        let fetched = fetch(&issuer, &http).await.inspect_err(|error| {
+            tracing::warn!(issuer, error = format!("{error:#}"), "cannot fetch the identity provider's keys");
+        });
+        knowledge.send_modify(|known| {
+            known.last_fetch_failed = fetched.is_err();
+            if let Some(new) = fetched.ok().filter(|new| known.published.as_deref() != Some(new)) {
+                known.published = Some(Arc::new(new));
+            }
+        });
+        tokio::time::sleep(BETWEEN_FETCHES).await;
+        tokio::time::timeout(refresh.saturating_sub(BETWEEN_FETCHES), wanted.notified()).await.ok();
+    }
+}
+
+async fn fetch(issuer: &str, http: &reqwest::Client) -> anyhow::Result<Published> {
+    let address = format!("{issuer}/.well-known/openid-configuration");
+    let discovery: Discovery = serde_json::from_slice(&get(http, &address).await?)
+        .with_context(|| format!("{address} is no OpenID configuration; check --oidc-issuer"))?;
+    ensure!(
+        discovery.issuer.trim_end_matches('/') == issuer,
+        "the provider calls itself {:?}; give that as --oidc-issuer",
+        discovery.issuer
+    );
+    let endpoints = [&discovery.authorization_endpoint, &discovery.token_endpoint];
+    for url in endpoints.into_iter().flatten().chain([&discovery.jwks_uri]) {
+        ensure!(is_protected(url), "the provider names {url}, which is not https");
+    }
+    let keys = parse_key_set(&get(http, discovery.jwks_uri.as_str()).await?).map_err(anyhow::Error::msg)?;
+    Ok(Published { discovery, keys })
+}
+
+async fn get(http: &reqwest::Client, url: &str) -> anyhow::Result<Bytes> {
+    let response = http.get(url).send().await?;
+    ensure!(response.status().is_success(), "{url} answered {}", response.status());
+    Ok(response.bytes().await?)
+}

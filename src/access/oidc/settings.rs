@@ -1,0 +1,90 @@
+//! The flags for single sign-on.
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use crate::model::{Grant, check_label, period};
+
+#[derive(clap::Args, Clone)]
+#[group(id = "oidc-settings")]
+pub struct Settings {
+    /// The OpenID Connect provider whose tokens are accepted
+    #[arg(
+        long, env = "CALLSIGN_OIDC_ISSUER", value_name = "URL", value_parser = issuer,
+        requires_all = ["oidc_audience", "oidc_roles"],
+    )]
+    pub oidc_issuer: Option<String>,
+    /// The `aud` that the provider's access tokens must name
+    #[arg(long, env = "CALLSIGN_OIDC_AUDIENCE", value_name = "TEXT", requires = "oidc_issuer")]
+    pub oidc_audience: Option<String>,
+    /// The claim that holds a caller's groups: a name, or a path such as realm_access.roles
+    #[arg(long, env = "CALLSIGN_OIDC_CLAIM", value_name = "PATH", default_value = "groups")]
+    pub oidc_claim: String,
+    /// What that claim's values allow: a comma list of VALUE=ROLE[:NAMESPACE], where the value * is everyone
+    #[arg(
+        long, env = "CALLSIGN_OIDC_ROLES", value_name = "LIST", value_delimiter = ',', value_parser = rule,
+        requires = "oidc_issuer",
+    )]
+    pub oidc_roles: Vec<Rule>,
+    /// Time between two fetches of the provider's keys, and so the longest that a withdrawn key works
+    #[arg(long, env = "CALLSIGN_OIDC_REFRESH", value_name = "TIME", default_value = "5m", value_parser = period)]
+    pub oidc_refresh: Duration,
+    /// The client as which the pages sign people in; without it they offer no single sign-on
+    #[arg(long, env = "CALLSIGN_OIDC_CLIENT_ID", value_name = "ID", requires = "oidc_issuer")]
+    pub oidc_client_id: Option<String>,
+    /// That client's secret, unless it is a public client
+    #[arg(
+        long,
+        env = "CALLSIGN_OIDC_CLIENT_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true,
+        requires = "oidc_client_id"
+    )]
+    pub oidc_client_secret: Option<String>,
+    /// The scopes that the pages ask for besides `openid`: a comma list
+    #[arg(long, env = "CALLSIGN_OIDC_SCOPES", value_name = "LIST", default_value = "profile,email")]
+    pub oidc_scopes: String,
+}
+
+/// Whoever has `value` in the claim gets `grant`.
+#[derive(Clone)]
+pub struct Rule {
+    /// Absent for everyone.
+    pub value: Option<String>,
+    pub grant: Grant,
+}
+
+fn rule(text: &str) -> Result<Rule, String> {
+    let (value, grant) = text
+        .rsplit_once('=')
+        .map(|(value, grant)| (value.trim(), grant.trim()))
+        .filter(|(value, _)| !value.is_empty())
+        .ok_or("write VALUE=ROLE or VALUE=ROLE:NAMESPACE, such as platform=admin,shop-team=writer:shop")?;
+    let (role, namespace) = grant.split_once(':').map_or((grant, None), |(role, name)| (role, Some(name)));
+    let role =
+        role.parse().map_err(|remedy| format!("{remedy} as the role; write a value's commas as %2C"))?;
+    namespace.map(check_label).transpose()?;
+    Ok(Rule {
+        value: (value != "*").then(|| percent_decode_str(value).decode_utf8_lossy().into_owned()),
+        grant: Grant { role, namespace: namespace.map(Into::into) },
+    })
+}
+
+fn issuer(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().trim_end_matches("/.well-known/openid-configuration").trim_end_matches('/');
+    let is_base = |url: &Url| url.query().is_none() && url.fragment().is_none() && url.password().is_none();
+    let url = Url::parse(text).ok().filter(is_base).filter(is_protected);
+    url.map(|_| text.into()).ok_or("use the provider's https URL, as its tokens have it in `iss`")
+}
+
+/// Whether nobody on the way to `url` could swap the keys or read the client's secret.
+pub fn is_protected(url: &Url) -> bool {
+    match (url.scheme(), url.host()) {
+        ("https", _) | ("http", Some(Host::Domain("localhost"))) => true,
+        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
+        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
+        _ => false,
+    }
+}
