@@ -1,5 +1,6 @@
 //! All SQL, with one text per query for SQLite and PostgreSQL.
 
+pub mod backup;
 mod histories;
 mod log;
 mod open;

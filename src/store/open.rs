@@ -19,6 +19,8 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[(
     include_str!("../../migrations/sqlite/0001_registry.sql"),
     include_str!("../../migrations/postgres/0001_registry.sql"),
 )];
+/// The version of the last migration.
+pub(super) const SCHEMA: i64 = MIGRATIONS.len() as i64;
 
 /// `FULL` makes a commit survive a power cut, and not only the death of the process.
 const SQLITE_SESSION: &str = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";

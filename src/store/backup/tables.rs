@@ -1,0 +1,42 @@
+//! The tables that a backup carries.
+
+use Kind::{Bytes, Int, Text};
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Int,
+    Text,
+    Bytes,
+}
+
+pub struct Table {
+    pub name: &'static str,
+    pub columns: &'static [(&'static str, Kind)],
+}
+
+/// All but `nodes`, which says only who is running now. `registry` is first because writers lock it first.
+pub const TABLES: &[Table] = &[
+    table("registry", &[("id", Int), ("store_id", Int), ("seq", Int), ("leases_watched_at", Int)]),
+    table("changes", &[("seq", Int), ("record", Text)]),
+    table("agents", &[("id", Text), ("last_digest", Text), ("record", Text)]),
+    table("instances", &[("agent", Text), ("id", Text), ("digest", Text), ("record", Text)]),
+    table("cards", &[("digest", Text), ("bytes", Bytes), ("unused_at", Int)]),
+    table("revisions", &[("agent", Text), ("digest", Text), ("seq", Int), ("record", Text)]),
+    table("transitions", &[("agent", Text), ("instance", Text), ("seq", Int), ("record", Text)]),
+    table("leases", &[("agent", Text), ("instance", Text), ("ttl", Int), ("expires_at", Int)]),
+    table("sources", &[("id", Text), ("record", Text)]),
+    table("tokens", &[("id", Text), ("record", Text)]),
+    table("audit", &[("seq", Int), ("namespace", Text), ("record", Text)]),
+    table("observations", &[("subject", Text), ("written_at", Int), ("record", Text)]),
+    table("vectors", &[("digest", Text), ("bytes", Bytes), ("used_at", Int)]),
+];
+
+const fn table(name: &'static str, columns: &'static [(&'static str, Kind)]) -> Table {
+    Table { name, columns }
+}
+
+impl Table {
+    pub fn column_names(&self) -> Vec<&'static str> {
+        self.columns.iter().map(|&(name, _)| name).collect()
+    }
+}
