@@ -6,7 +6,9 @@ CREATE TABLE registry (
     store_id BIGINT NOT NULL,
     seq BIGINT NOT NULL,
     -- When a node last showed that it could accept renewals.
-    leases_watched_at BIGINT NOT NULL
+    leases_watched_at BIGINT NOT NULL,
+    -- When renewals were last possible again after downtime. Every lease lasts its whole length from then.
+    leases_resumed_at BIGINT NOT NULL DEFAULT 0
 );
 
 -- Leases and nodes are timed by the database, so that the nodes' clocks need not agree.

@@ -74,6 +74,25 @@ impl Registry {
         Ok(())
     }
 
+    /// Catches up with the end of the log, without the writers' lock.
+    pub(super) async fn follow(&self) -> anyhow::Result<()> {
+        let (own, mut head) = (self.catalog.revision(), self.store.revision().await?);
+        if own.store == head.store && own.seq > head.seq {
+            // The lost positions will be used again, and nodes and watchers that are past them would never notice.
+            tracing::error!(%own, %head, "the database has lost changes, as after a failover; all nodes start over from what it holds");
+            self.store.disown(head).await?;
+            head = self.store.revision().await?;
+        }
+        self.catch_up(head).await
+    }
+
+    /// Whether catching up with `head` is quick enough to be done under the writers' lock.
+    pub(super) fn is_near(&self, head: Revision) -> bool {
+        let own = self.catalog.revision();
+        let reach = CHANGES_AT_ONCE.min(self.history as u64);
+        own.store == head.store && (own.seq..=own.seq + reach).contains(&head.seq)
+    }
+
     /// Applies the changes up to `head`, or loads everything if the log does not lead there.
     pub(super) async fn catch_up(&self, head: Revision) -> anyhow::Result<()> {
         loop {

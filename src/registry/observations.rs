@@ -38,7 +38,8 @@ impl Registry {
 
     pub fn observe_probe(&self, agent: &AgentId, instance: &Instance, check: Check) {
         if self.cluster.size() > 1 {
-            let subject = sha256(format!("{agent} {} {}", instance.id(), check.interface));
+            let subject =
+                format!("probe {}", sha256(format!("{agent} {} {}", instance.id(), check.interface)));
             let observation = Observation::Probe(agent.clone(), instance.id().clone(), check.clone());
             self.observations.unsent.lock().insert(subject, observation);
         }
@@ -58,7 +59,10 @@ impl Registry {
                 self.store.observations(read_until.load(Ordering::Relaxed) - OVERLAP_MS).await?
             {
                 read_until.fetch_max(at, Ordering::Relaxed);
-                self.hear(serde_json::from_str(&record)?);
+                // One that a newer release wrote must not keep the rest from being heard.
+                if let Ok(observation) = serde_json::from_str(&record) {
+                    self.hear(observation);
+                }
             }
         }
         Ok(())

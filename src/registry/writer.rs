@@ -25,17 +25,23 @@ pub async fn run(registry: Arc<Registry>, mut queue: mpsc::Receiver<Job>) {
     let mut leases_due = Instant::now();
     // However short the restart of a sole node was, nobody accepted renewals meanwhile.
     let mut was_away = !registry.store.is_shared();
+    let mut queue_emptied = Instant::now();
     loop {
         let mut jobs = Vec::new();
         tokio::select! {
             _ = queue.recv_many(&mut jobs, LARGEST_BATCH) => {}
             _ = ticks.tick() => {}
         }
+        if queue.is_empty() {
+            queue_emptied = Instant::now();
+        }
+        // Renewals that were sent in time may be stuck in the backlog.
+        was_away |= queue_emptied.elapsed() > DOWNTIME;
         let watch_leases = leases_due <= Instant::now() && registry.catalog.read().agents.leases() > 0;
         let round = if watch_leases || !jobs.is_empty() {
             commit(&registry, jobs, watch_leases.then_some(was_away)).await
         } else if registry.store.is_shared() || !registry.database_answers() {
-            async { registry.catch_up(registry.store.revision().await?).await }.await
+            registry.follow().await
         } else {
             continue;
         };
@@ -62,6 +68,11 @@ pub async fn run(registry: Arc<Registry>, mut queue: mpsc::Receiver<Job>) {
 /// `leases` is set in rounds that end leases, to whether they get a new period of grace in any case.
 async fn commit(registry: &Registry, jobs: Vec<Job>, leases: Option<bool>) -> anyhow::Result<()> {
     let mut writing = registry.store.begin().await?;
+    if !registry.is_near(writing.revision) {
+        drop(writing);
+        registry.follow().await?;
+        writing = registry.store.begin().await?;
+    }
     registry.catch_up(writing.revision).await?;
     let expired = match leases {
         Some(grace) => writing.watch_leases(grace || writing.leases_unwatched > DOWNTIME).await?,

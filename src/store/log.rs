@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use sqlx::AnyConnection;
 
 use super::rows::{bytes_by_digest, records};
-use super::{Result, Store, in_time};
+use super::{Result, Store, in_time, within};
 use crate::model::{Change, Revision};
 
 /// Original bytes by digest.
@@ -14,7 +14,15 @@ pub type Cards = HashMap<String, Vec<u8>>;
 impl Store {
     /// The end of the log.
     pub async fn revision(&self) -> Result<Revision> {
-        in_time(async { revision(&mut *self.readers.acquire().await?).await }).await
+        within(self.patience(), async { revision(&mut *self.readers.acquire().await?).await }).await
+    }
+
+    /// Gives the store another identity, unless another node just did, so that no earlier revision counts any more.
+    pub async fn disown(&self, revision: Revision) -> Result<()> {
+        let query = sqlx::query("UPDATE registry SET store_id = $1 WHERE store_id = $2")
+            .bind(fastrand::i64(1..))
+            .bind(revision.store.cast_signed());
+        within(self.patience(), async { Ok(query.execute(&self.writers).await.map(drop)?) }).await
     }
 
     /// The changes after `after` up to and including `until`, as far as they are kept.

@@ -53,6 +53,11 @@ impl Store {
         self.lock.is_none()
     }
 
+    /// How long a small step may take while writers wait for it. A file is only ever slow, never silent.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(if self.is_shared() { 5 } else { 30 })
+    }
+
     pub async fn close(&self) {
         let both = async {
             self.readers.close().await;
@@ -65,5 +70,9 @@ impl Store {
 
 /// Gives up on a connection that has gone silent.
 async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(Duration::from_secs(10), work).await.unwrap_or(Err(Error::Timeout))
+    within(Duration::from_secs(10), work).await
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout))
 }

@@ -9,9 +9,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, ConnectOptions, Executor, SqlSafeStr};
+use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, Executor, SqlSafeStr};
 
-use super::Store;
+use super::{Store, within};
 
 /// Description, SQLite text and PostgreSQL text. A released one is never edited.
 const MIGRATIONS: &[(&str, &str, &str)] = &[(
@@ -24,9 +24,13 @@ pub(super) const SCHEMA: i64 = MIGRATIONS.len() as i64;
 
 /// `FULL` makes a commit survive a power cut, and not only the death of the process.
 const SQLITE_SESSION: &str = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
-/// A node that hangs inside a write must not keep the other nodes' writers waiting.
-const POSTGRES_SESSION: &str =
-    "SET idle_in_transaction_session_timeout = '5s'; SET client_min_messages = warning";
+/// A node that hangs or vanishes inside a write must not keep the other nodes' writers waiting, and the server's
+/// defaults must not weaken a commit or make the writers' lock fail.
+const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'; \
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; \
+    SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning; \
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+const FIRST_CONTACT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub enum Location {
@@ -48,7 +52,7 @@ impl Location {
         }
     }
 
-    async fn pool(&self, size: u32) -> sqlx::Result<AnyPool> {
+    async fn pool(&self, size: u32) -> super::Result<AnyPool> {
         let (url, session) = match self {
             Self::Sqlite(path) => {
                 let path = path.to_string_lossy();
@@ -59,11 +63,18 @@ impl Location {
         let is_remote = matches!(self, Self::Postgres(_));
         let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
         // A pool retries until its time is up and then hides the cause, so the first contact is made directly.
-        sqlx::Connection::close(options.connect().await?).await?;
-        Ok(AnyPoolOptions::new()
+        within(FIRST_CONTACT, async { Ok(options.connect().await?.close().await?) }).await?;
+        let mut pool = AnyPoolOptions::new();
+        if is_remote {
+            // The pool's own test has no time limit, so a silent connection would keep its place for good.
+            pool = pool
+                .before_acquire(|connection, _| Box::pin(answers(connection)))
+                .after_release(|connection, _| Box::pin(answers(connection)));
+        }
+        Ok(pool
             .max_connections(size)
-            .test_before_acquire(is_remote)
-            .acquire_timeout(Duration::from_secs(if is_remote { 2 } else { 10 }))
+            .test_before_acquire(false)
+            .acquire_timeout(Duration::from_secs(if is_remote { 3 } else { 30 }))
             .after_connect(move |connection, _| {
                 Box::pin(async move { connection.execute(session).await.map(drop) })
             })
@@ -77,6 +88,12 @@ impl Location {
         });
         Migrator::with_migrations(migrations.collect())
     }
+}
+
+/// An error makes the pool drop the connection without a goodbye, which would hang too.
+async fn answers(connection: &mut AnyConnection) -> sqlx::Result<bool> {
+    let ping = tokio::time::timeout(Duration::from_secs(1), connection.ping());
+    ping.await.map_err(std::io::Error::from)?.map(|()| true)
 }
 
 /// Leaves out the password.
@@ -111,7 +128,7 @@ impl Store {
         if lock.is_some() {
             writers.execute("PRAGMA journal_mode = WAL").await?;
         }
-        sqlx::query("INSERT INTO registry VALUES (1, $1, 0, 0) ON CONFLICT (id) DO NOTHING")
+        sqlx::query("INSERT INTO registry VALUES (1, $1, 0, 0, 0) ON CONFLICT (id) DO NOTHING")
             .bind(fastrand::i64(1..))
             .execute(&writers)
             .await?;

@@ -6,14 +6,14 @@ use std::time::Duration;
 use sqlx::AnyConnection;
 
 use super::rows::{Cell, bytes_by_digest, text, with_rows};
-use super::{Result, Store, in_time};
+use super::{Result, Store, in_time, within};
 
 const DAY_MS: i64 = 86_400_000;
 
 impl Store {
     /// Notes that `node` is alive, and lists the nodes that were heard from within `silence`.
     pub async fn greet(&self, node: &str, silence: Duration) -> Result<Vec<String>> {
-        in_time(async {
+        within(self.patience(), async {
             let mut connection = self.writers.acquire().await?;
             let now = clock(&mut connection).await?;
             let greet =
@@ -86,6 +86,7 @@ impl Store {
         for (sql, bound) in [
             ("DELETE FROM nodes WHERE seen_at < $1", now - DAY_MS),
             ("DELETE FROM observations WHERE written_at < $1", now - 35 * DAY_MS),
+            ("DELETE FROM observations WHERE written_at < $1 AND subject LIKE 'probe %'", now - DAY_MS / 24),
         ] {
             sqlx::query(sql).bind(bound).execute(&mut *connection).await?;
         }

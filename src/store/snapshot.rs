@@ -1,14 +1,17 @@
 //! Reading the whole state as it was at one revision.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::de::DeserializeOwned;
 use sqlx::{Any, Transaction};
 
 use super::log::{self, Cards};
-use super::{Result, Store};
+use super::{Result, Store, in_time, within};
 use crate::model::{AgentId, InstanceRecord, Revision, Slice, SourceRecord, TokenRecord};
+
+const LONGEST_READ: Duration = Duration::from_secs(30);
 
 pub struct Snapshot {
     pub revision: Revision,
@@ -18,6 +21,10 @@ pub struct Snapshot {
 
 impl Store {
     pub async fn snapshot(&self) -> Result<Snapshot> {
+        in_time(self.begin_snapshot()).await
+    }
+
+    async fn begin_snapshot(&self) -> Result<Snapshot> {
         let mut transaction = self.readers.begin().await?;
         if self.is_shared() {
             // SQLite's transactions are like this unasked. This one holds no lock, so it may take its time.
@@ -33,6 +40,10 @@ impl Store {
 impl Snapshot {
     /// Some more agents, whole, with their cards. In parts, so that the originals are never all in memory.
     pub async fn next_agents(&mut self) -> Result<Option<(Vec<(AgentId, Slice)>, Cards)>> {
+        within(LONGEST_READ, self.read_agents()).await
+    }
+
+    async fn read_agents(&mut self) -> Result<Option<(Vec<(AgentId, Slice)>, Cards)>> {
         let agents: Vec<(String, String)> =
             sqlx::query_as("SELECT id, record FROM agents WHERE id > $1 ORDER BY id LIMIT 512")
                 .bind(&self.last_agent)
@@ -72,7 +83,8 @@ impl Snapshot {
     }
 
     async fn all<T: DeserializeOwned>(&mut self, sql: &'static str) -> Result<Vec<(CompactString, T)>> {
-        let rows: Vec<(String, String)> = sqlx::query_as(sql).fetch_all(&mut *self.transaction).await?;
+        let read = async { Ok(sqlx::query_as(sql).fetch_all(&mut *self.transaction).await?) };
+        let rows: Vec<(String, String)> = within(LONGEST_READ, read).await?;
         rows.into_iter().map(|(id, record)| Ok((id.into(), serde_json::from_str(&record)?))).collect()
     }
 }

@@ -1,20 +1,30 @@
 //! Keeping the database from growing without bound.
 
+use std::time::Duration;
+
 use super::rows::{text, with_rows};
-use super::{Result, Store};
+use super::{Result, Store, within};
 
 const KEPT_AUDIT_ENTRIES: i64 = 1_000_000;
+/// Generous, but a silent connection must not end upkeep for good.
+const LONGEST_ROUND: Duration = Duration::from_secs(60);
 
 impl Store {
     /// Drops all but the newest `kept` changes.
     pub async fn trim_log(&self, kept: u64) -> Result<()> {
         let trim = "DELETE FROM changes WHERE seq <= (SELECT seq FROM registry) - $1";
-        sqlx::query(trim).bind(kept.cast_signed()).execute(&self.writers).await?;
-        Ok(())
+        let trim = sqlx::query(trim).bind(kept.cast_signed());
+        within(LONGEST_ROUND, async { Ok(trim.execute(&self.writers).await.map(drop)?) }).await
     }
 
     /// Drops old audit entries, cards that nothing refers to, and stale shared data.
     pub async fn tidy(&self, most_vectors: usize) -> Result<()> {
+        within(LONGEST_ROUND, self.trim_audit()).await?;
+        within(LONGEST_ROUND, self.collect_cards()).await?;
+        within(LONGEST_ROUND, self.forget_stale(i64::try_from(most_vectors).unwrap_or(i64::MAX))).await
+    }
+
+    async fn trim_audit(&self) -> Result<()> {
         let oldest: Option<i64> =
             sqlx::query_scalar("SELECT seq FROM audit ORDER BY seq DESC LIMIT 1 OFFSET $1")
                 .bind(KEPT_AUDIT_ENTRIES)
@@ -23,8 +33,7 @@ impl Store {
         if let Some(oldest) = oldest {
             sqlx::query("DELETE FROM audit WHERE seq <= $1").bind(oldest).execute(&self.writers).await?;
         }
-        self.collect_cards().await?;
-        self.forget_stale(i64::try_from(most_vectors).unwrap_or(i64::MAX)).await
+        Ok(())
     }
 
     /// A card that the tables no longer name is marked, and goes once the log has moved past the mark.
@@ -35,7 +44,9 @@ impl Store {
         let unused = "SELECT digest FROM cards WHERE unused_at IS NULL EXCEPT SELECT digest FROM revisions \
                       EXCEPT SELECT digest FROM instances EXCEPT SELECT last_digest FROM agents";
         let unused: Vec<String> = sqlx::query_scalar(unused).fetch_all(&mut *snapshot.transaction).await?;
-        let expired = "SELECT digest FROM cards WHERE unused_at < (SELECT MIN(seq) FROM changes)";
+        // A node cannot load without a card that an agent names, so the mark alone is not trusted.
+        let expired = "SELECT digest FROM cards WHERE unused_at < (SELECT MIN(seq) FROM changes) \
+                       EXCEPT SELECT digest FROM instances EXCEPT SELECT last_digest FROM agents";
         let expired: Vec<String> = sqlx::query_scalar(expired).fetch_all(&mut *snapshot.transaction).await?;
         drop(snapshot);
         if unused.is_empty() && expired.is_empty() {

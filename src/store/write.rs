@@ -7,7 +7,7 @@ use bytes::Bytes;
 use sqlx::{Any, AnyConnection, Transaction};
 
 use super::rows::{Cell, json, seq, text, with_rows};
-use super::{Result, Store, histories, in_time};
+use super::{Result, Store, histories, within};
 use crate::model::{
     AgentId, AgentRecord, AuditEntry, Change, InstanceId, InstanceRecord, Revision, RevisionRecord, Subject,
     Transition,
@@ -33,13 +33,17 @@ pub struct Writing {
     /// For how long no node has looked after the leases.
     pub leases_unwatched: Duration,
     now_ms: i64,
+    patience: Duration,
     pub(super) transaction: Transaction<'static, Any>,
 }
 
 impl Store {
     pub async fn begin(&self) -> Result<Writing> {
-        in_time(async {
-            let mut transaction = self.writers.begin().await?;
+        let patience = self.patience();
+        // Otherwise the server would go on waiting for each node that has given up, and run out of connections.
+        let begin = if self.is_shared() { "BEGIN; SET LOCAL lock_timeout = '5s'" } else { "BEGIN" };
+        within(patience, async {
+            let mut transaction = self.writers.begin_with(begin).await?;
             let lock = "UPDATE registry SET seq = seq RETURNING store_id, seq, leases_watched_at, (SELECT now_ms FROM clock)";
             let (store, seq, watched_at, now_ms): (i64, i64, i64, i64) =
                 sqlx::query_as(lock).fetch_one(&mut *transaction).await?;
@@ -47,6 +51,7 @@ impl Store {
                 revision: Revision { store: store.cast_unsigned(), seq: seq.cast_unsigned() },
                 leases_unwatched: Duration::from_millis(now_ms.abs_diff(watched_at)),
                 now_ms,
+                patience,
                 transaction,
             })
         })
@@ -59,18 +64,15 @@ impl Writing {
     /// With `grace`, all of them first start a new period.
     pub async fn watch_leases(&mut self, grace: bool) -> Result<Vec<(String, String)>> {
         let (connection, now) = (&mut *self.transaction, self.now_ms);
-        in_time(async {
-            sqlx::query("UPDATE registry SET leases_watched_at = $1")
-                .bind(now)
-                .execute(&mut *connection)
-                .await?;
-            if grace {
-                sqlx::query("UPDATE leases SET expires_at = $1 + ttl")
-                    .bind(now)
-                    .execute(&mut *connection)
-                    .await?;
-            }
-            let expired = "SELECT agent, instance FROM leases WHERE expires_at < $1 LIMIT 5000";
+        within(self.patience, async {
+            let note = if grace {
+                "UPDATE registry SET leases_watched_at = $1, leases_resumed_at = $1"
+            } else {
+                "UPDATE registry SET leases_watched_at = $1"
+            };
+            sqlx::query(note).bind(now).execute(&mut *connection).await?;
+            let expired = "SELECT agent, instance FROM leases WHERE expires_at < $1 \
+                           AND ttl < $1 - (SELECT leases_resumed_at FROM registry) LIMIT 1000";
             Ok(sqlx::query_as(expired).bind(now).fetch_all(connection).await?)
         })
         .await
@@ -82,7 +84,8 @@ impl Writing {
         entries: &[Entry],
         renewals: &[(AgentId, InstanceId, Duration)],
     ) -> Result<()> {
-        in_time(async {
+        let rows = u32::try_from(entries.len()).unwrap_or(u32::MAX);
+        within(self.patience + Duration::from_millis(5) * rows, async {
             let connection = &mut *self.transaction;
             if let Some(last) = entries.last() {
                 Outcome::of(entries)?.write(connection).await?;
