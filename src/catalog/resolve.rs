@@ -216,7 +216,7 @@ fn by_relevance<'a>(
 fn gather<'a>(agent: &'a Arc<Agent>, slot: Slot, filter: &Filter, turn: u64, found: &mut Vec<Target<'a>>) {
     let before = found.len();
     found.extend(agent.instances.iter().filter(|instance| instance.is_available()).filter_map(|instance| {
-        let endpoint = filter.endpoint_of(instance).filter(|endpoint| endpoint.rank != Rank::Down)?;
+        let endpoint = filter.endpoint_of(instance).filter(|e| e.rank != Rank::Down && !e.is_withheld)?;
         Some(Target { agent, instance, endpoint, score: None, ranking: None, slot })
     }));
     if found.len() - before < 2 {

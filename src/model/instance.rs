@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use compact_str::CompactString;
@@ -66,6 +67,8 @@ struct Standing {
     is_main: bool,
     /// Position in the record's checks.
     check: Option<u8>,
+    /// This node found it down and has not been able to record that.
+    withheld: AtomicBool,
 }
 
 /// An interface of an instance, with its health.
@@ -76,6 +79,8 @@ pub struct Endpoint<'a> {
     /// See [`Edition::main_interfaces`].
     pub is_main: bool,
     pub check: Option<&'a Check>,
+    /// See [`Instance::withhold`].
+    pub is_withheld: bool,
 }
 
 impl<'a> Endpoint<'a> {
@@ -91,8 +96,10 @@ impl Instance {
         let interfaces = &edition.card.interfaces;
         let unprobed =
             |interface: &Interface| if interface.foreign_loopback { Rank::Down } else { Rank::Unknown };
-        let mut standings: Box<[Standing]> =
-            interfaces.iter().map(|i| Standing { rank: unprobed(i), is_main: false, check: None }).collect();
+        let mut standings: Box<[Standing]> = interfaces
+            .iter()
+            .map(|i| Standing { rank: unprobed(i), is_main: false, check: None, withheld: false.into() })
+            .collect();
         let mut known = std::mem::take(&mut record.checks);
         for at in edition.main_interfaces() {
             standings[at].is_main = true;
@@ -127,12 +134,24 @@ impl Instance {
 
     /// In the card's order.
     pub fn endpoints(&self) -> impl Iterator<Item = Endpoint<'_>> {
-        self.edition.card.interfaces.iter().zip(&self.standings).map(|(interface, standing)| Endpoint {
+        let withheld = |standing: &Standing| standing.withheld.load(Ordering::Relaxed);
+        self.edition.card.interfaces.iter().zip(&self.standings).map(move |(interface, standing)| Endpoint {
             interface,
             rank: standing.rank,
             is_main: standing.is_main,
             check: standing.check.map(|at| &self.record.checks[usize::from(at)]),
+            // The others are not probed, and share the fate of the main ones.
+            is_withheld: if standing.is_main {
+                withheld(standing)
+            } else {
+                self.standings.iter().any(withheld)
+            },
         })
+    }
+
+    /// Keeps this node from handing out the endpoint at position `at`, until the instance's next state.
+    pub fn withhold(&self, at: usize, withheld: bool) {
+        self.standings[at].withheld.store(withheld, Ordering::Relaxed);
     }
 
     /// The endpoint whose health the instance shows.

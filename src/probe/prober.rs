@@ -126,7 +126,7 @@ impl Prober {
             let prober = self.clone();
             tokio::spawn(async move {
                 let began = Instant::now();
-                let pause = if prober.registry.cluster.owns(&[key.0.as_str(), &key.1]) {
+                let pause = if prober.is_own(&key) {
                     prober.probe(&key).await
                 } else {
                     prober.instance(&key).map(|_| prober.interval)
@@ -135,6 +135,14 @@ impl Prober {
                 drop(permit);
             });
         }
+    }
+
+    /// Without the database no node hears another's findings, so each probes everything. What a node withholds
+    /// it goes on probing, until that is recorded or has recovered.
+    fn is_own(&self, key: &Key) -> bool {
+        !self.registry.database_answers()
+            || self.registry.cluster.owns(&[key.0.as_str(), &key.1])
+            || self.instance(key).is_some_and(|i| i.endpoints().nth(key.2).is_some_and(|e| e.is_withheld))
     }
 
     fn instance(&self, (agent, instance, _): &Key) -> Option<Arc<Instance>> {
@@ -163,7 +171,9 @@ impl Prober {
         let pause = if in_doubt { RETRY_AFTER } else { self.pause(&check) };
         let is_news = endpoint.check.map_or(check.rank != Rank::Unknown, |known| !known.agrees_with(&check));
         self.registry.observe_probe(&key.0, &instance, check.clone());
-        if is_news && !in_doubt && !check.stale {
+        let counts = is_news && !in_doubt && !check.stale;
+        instance.withhold(key.2, counts && check.rank == Rank::Down);
+        if counts {
             // If the database is away, the next probe finds the same news.
             self.registry.record_check(key.0.clone(), key.1.clone(), check).await.ok();
         }
