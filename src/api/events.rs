@@ -16,7 +16,7 @@ use super::openapi::Filters;
 use super::views::AgentItem;
 use super::{Params, Reader, Reply, Shared, bearer, encode};
 use crate::catalog::{Filter, Update};
-use crate::model::{AgentId, Caller, Problem, Reason, Revision, Time};
+use crate::model::{AgentId, Caller, Code, Problem, Reason, Revision, Time};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const EVENTS_AT_ONCE: usize = 256;
@@ -71,7 +71,14 @@ pub async fn events(_: Reader, services: Shared, request: HttpRequest) -> Reply 
         let is_reached = |own: Revision| own.store != position.store || own.seq >= position.seq;
         let reached =
             async { while !is_reached(services.catalog.revision()) && changes.changed().await.is_ok() {} };
-        tokio::time::timeout(CATCH_UP, reached).await.ok();
+        if tokio::time::timeout(CATCH_UP, reached).await.is_err() {
+            // Only the database can tell a place that this node has yet to reach from one that never existed.
+            let head = services.registry.store.revision().await?;
+            if head.store == position.store && head.seq >= position.seq {
+                let detail = format!("This node has not reached {position} yet. Ask again, or ask another.");
+                return Err(Problem::new(Code::UNAVAILABLE, detail));
+            }
+        }
     }
     services.catalog.read().events_after(position).map(drop)?;
 
