@@ -5,6 +5,7 @@ mod backup;
 mod client;
 mod lookup;
 mod output;
+mod ready;
 mod register;
 mod remove;
 mod show;
@@ -55,6 +56,8 @@ enum Command {
     Transfer(transfer::Command),
     #[command(flatten)]
     Backup(backup::Command),
+    /// Succeed only if the registry answers lookups, as a health check
+    Ready(ready::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print every HTTP route, for the table of permissions in the tests
@@ -94,6 +97,7 @@ impl Command {
             Self::Live(command) => command.run().await,
             Self::Transfer(command) => command.run().await,
             Self::Backup(command) => command.run().await,
+            Self::Ready(args) => args.run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "callsign", &mut script);
