@@ -16,7 +16,16 @@ pub struct Table {
 
 /// All but `nodes`, which says only who is running now. `registry` is first because writers lock it first.
 pub const TABLES: &[Table] = &[
-    table("registry", &[("id", Int), ("store_id", Int), ("seq", Int), ("leases_watched_at", Int)]),
+    table(
+        "registry",
+        &[
+            ("id", Int),
+            ("store_id", Int),
+            ("seq", Int),
+            ("leases_watched_at", Int),
+            ("leases_resumed_at", Int),
+        ],
+    ),
     table("changes", &[("seq", Int), ("record", Text)]),
     table("agents", &[("id", Text), ("last_digest", Text), ("record", Text)]),
     table("instances", &[("agent", Text), ("id", Text), ("digest", Text), ("record", Text)]),
