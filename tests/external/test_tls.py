@@ -1,0 +1,157 @@
+"""HTTPS in both directions, and the operator's credentials, against servers on loopback."""
+
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+from support import ADMIN, card, eventually, run
+
+CARD_PATH = "/.well-known/agent-card.json"
+REACHING = {"egress": "127.0.0.0/8", "probe_interval": "1s", "log": "warn,callsign=trace"}
+
+
+@pytest.fixture(scope="module")
+def pki(tmp_path_factory):
+    """A folder with NAME.pem and NAME.key for a company's CA, and for what it signed."""
+    folder = tmp_path_factory.mktemp("pki")
+
+    def issue(name, *extensions, signer=("-CA", "ca.pem", "-CAkey", "ca.key")):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", f"{name}.key"]
+        added = [part for extension in extensions for part in ("-addext", extension)]
+        run("openssl", "req", "-x509", *key, "-subj", f"/CN={name}", "-out", f"{name}.pem", *signer, *added, cwd=folder)
+
+    issue("ca", "keyUsage=keyCertSign", signer=())
+    for name, address in [("server", "IP:127.0.0.1"), ("misnamed", "DNS:other.example"), ("client", "DNS:callsign")]:
+        issue(name, "basicConstraints=CA:FALSE", f"subjectAltName={address}")
+    return folder
+
+
+class Site(ThreadingHTTPServer):
+    """An agent that notes each request's key. With `key` set it refuses others; with `moved` it redirects."""
+
+    def __init__(self, host, context):
+        super().__init__((host, 0), Handler)
+        self.url = f"{'https' if context else 'http'}://{host}:{self.server_port}"
+        self.key, self.moved, self.seen = None, None, []
+        if context:
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def answer(self, document):
+        site, key = self.server, self.headers["X-Api-Key"]
+        site.seen.append((self.command, key))
+        status = 401 if site.key not in (None, key) else 307 if site.moved else 200 if document else 404
+        body = json.dumps(document if status == 200 else {}).encode()
+        self.send_response(status)
+        if status == 307:
+            self.send_header("Location", site.moved + self.path)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        self.answer(self.path == CARD_PATH and card("Desk", f"{self.server.url}/a2a"))
+
+    def do_POST(self):
+        call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        error = {"jsonrpc": "2.0", "id": call.get("id"), "error": {"code": -32001, "message": "No such task"}}
+        self.answer(self.path == "/a2a" and error)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def start_site(stack, pki):
+    def start(certificate=None, mutual=False, host="127.0.0.1"):
+        context = None
+        if certificate:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pki / "ca.pem")
+            context.load_cert_chain(pki / f"{certificate}.pem", pki / f"{certificate}.key")
+            context.verify_mode = ssl.CERT_REQUIRED if mutual else ssl.CERT_NONE
+        site = stack.enter_context(Site(host, context))
+        threading.Thread(target=site.serve_forever, args=[0.05], daemon=True).start()
+        stack.callback(site.shutdown)
+        return site
+
+    return start
+
+
+def crawl(node, site):
+    return node.http.post("/v1/sources", json={"url": site.url})
+
+
+def test_it_serves_https_only(start_registry, pki):
+    node = start_registry(tls_cert=pki / "server.pem", tls_key=pki / "server.key")
+    trusting = ssl.create_default_context(cafile=pki / "ca.pem")
+    with httpx.Client(base_url=node.url, verify=trusting, trust_env=False, timeout=40) as client:
+        desk = card("Desk", "http://127.0.0.1:1")
+        client.post("/v1/agents", json=desk, headers={"Authorization": f"Bearer {ADMIN}"}).raise_for_status()
+        assert client.get("/v1/resolve").json()["items"][0]["cardUrl"].startswith("https://127.0.0.1:")
+    with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
+        node.http.get("/healthz")
+    with pytest.raises(httpx.TransportError):
+        httpx.get(node.url.replace("https", "http") + "/healthz", trust_env=False, timeout=40)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"tls_cert": "server.pem", "tls_key": "client.key"}, "no certificate with its key"),
+        ({"tls_cert": "server.pem", "tls_key": "server.pem"}, "cannot read a PEM key"),
+        ({"tls_cert": "missing.pem", "tls_key": "server.key"}, "missing.pem"),
+        ({"tls_cert": "server.pem"}, "--tls-key"),
+        ({"ca_file": "ca.key"}, "no readable certificate"),
+        ({"client_cert": "client.pem", "client_key": "server.key"}, "belongs to --client-cert"),
+        ({"credentials_file": "ca.key"}, "not UTF-8 JSON"),
+    ],
+)
+def test_wrong_files_stop_the_start(start_registry, pki, files, cause):
+    with pytest.raises(AssertionError, match=f"(?s)did not start: .*error: .*{cause}"):
+        start_registry(**{setting: pki / name for setting, name in files.items()})
+
+
+def test_a_company_ca_is_trusted_only_when_given(start_registry, start_site, pki):
+    site, misnamed = start_site("server"), start_site("misnamed")
+    plain, trusting = start_registry(**REACHING), start_registry(**REACHING, ca_file=pki / "ca.pem")
+    for refused in (crawl(plain, site), crawl(trusting, misnamed)):
+        assert (refused.status_code, "certificate" in refused.text) == (422, True), refused.text
+    assert site.seen == misnamed.seen == []
+    trusting.crawl(site.url)
+    trusting.await_health("default/desk", "healthy")
+
+
+def test_a_client_certificate_is_presented(start_registry, start_site, pki):
+    site, trusting = start_site("server", mutual=True), REACHING | {"ca_file": pki / "ca.pem"}
+    assert crawl(start_registry(**trusting), site).status_code == 422
+    node = start_registry(**trusting, client_cert=pki / "client.pem", client_key=pki / "client.key")
+    node.crawl(site.url)
+    node.await_health("default/desk", "healthy")
+
+
+def test_credentials_reach_their_host_and_nothing_else(start_registry, start_site, tmp_path):
+    secret, file = "key-of-the-operator", tmp_path / "credentials.json"
+    file.write_text(json.dumps({"127.0.0.1": {"X-Api-Key": secret}}), encoding="utf-8-sig")
+    guarded, other_host, other_port = start_site(), start_site(host="127.0.0.2"), start_site()
+    guarded.key = secret
+    assert crawl(start_registry(**REACHING), guarded).status_code == 422
+
+    node = start_registry(**REACHING, credentials_file=file)
+    node.crawl(guarded.url)
+    eventually(lambda: {("GET", secret), ("POST", secret)} <= set(guarded.seen), "crawl and probe carry the key")
+    node.crawl(other_host.url)
+    # Nothing probes the second port yet, so all that it has seen came through the redirect.
+    for target in (other_host, other_port):
+        guarded.moved = target.url
+        node.http.post("/v1/sources", json={"url": guarded.url + "/moved.json"})
+        assert {key for _, key in target.seen} == {None}
+
+    paths = ["/v1/sources", "/v1/agents/default/desk", "/v1/audit", "/metrics"]
+    shown = [node.http.get(path).raise_for_status().text for path in paths]
+    stored = [path.read_text(errors="replace") for path in node.log.parent.iterdir()]
+    assert not any(secret in text for text in shown + stored)
