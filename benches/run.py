@@ -1,0 +1,36 @@
+#!/usr/bin/env python3
+"""Builds Callsign for release and measures it. Needs Linux, wrk, dnsperf and consul. See docs/performance.md."""
+
+import argparse
+import os
+import resource
+import subprocess
+
+from hybrid import hybrid, vectors
+from leases import leases
+from limits import limits
+from lookups import beside_consul, pages, scale
+from probing import probing
+from processes import RELEASE
+from soak import soak
+
+PARTS = {part.__name__: part for part in (beside_consul, scale, pages, probing, leases, hybrid, vectors, limits, soak)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
+    chosen = parser.parse_args().parts or list(PARTS)
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    if "CALLSIGN_BIN" not in os.environ:
+        subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=RELEASE.parents[1], check=True)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for name in chosen:
+        print(f"\n{name}", flush=True)
+        PARTS[name]()
+
+
+if __name__ == "__main__":
+    main()
