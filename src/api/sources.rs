@@ -70,7 +70,8 @@ impl SourceView {
 
 /// Add a source
 ///
-/// It is crawled now, and kept only if that finds something. Adding a known address again replaces its settings.
+/// It is crawled now, and kept only if that finds something. Adding a known address again replaces its settings,
+/// except that a `visibility` which is left out is kept.
 #[utoipa::path(
     post, path = "/v1/sources", tag = "Sources", operation_id = "addSource", security(("token" = [])),
     request_body = NewSource,

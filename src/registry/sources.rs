@@ -56,12 +56,17 @@ impl Registry {
         let id = source.id();
         let held = card.as_ref().and_then(|card| self.holdings(&id).remove(&card.entry));
         let rule = move |draft: &mut Draft| {
-            let is_new = draft.source(&id).is_none();
-            draft.set_source(&id, Some(source.clone()));
+            let known = draft.source(&id);
+            // Left out, it is kept, so that the further agents of a private source never turn public unasked.
+            let kept = SourceRecord {
+                visibility: source.visibility.or(known.as_ref().and_then(|known| known.visibility)),
+                ..source
+            };
+            draft.set_source(&id, Some(kept.clone()));
             if let Some(card) = card {
-                place(draft, &id, &source, &card, held, true)?;
+                place(draft, &id, &kept, &card, held, source.visibility.is_some())?;
             }
-            Ok(is_new)
+            Ok(known.is_none())
         };
         Ok(self.write(Some(caller), rule).await?.0)
     }
@@ -140,7 +145,7 @@ fn remove(draft: &mut Draft, agent: &AgentId, instance: &str) {
     draft.set_agent(Reason::Retired, agent, rest, None);
 }
 
-/// `asked` is whether a caller has just given the source's settings. A scheduled crawl goes along with a
+/// `asked` is whether a caller has just given the source's visibility. A scheduled crawl goes along with a
 /// visibility that was changed since.
 fn place(
     draft: &mut Draft,
