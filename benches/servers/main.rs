@@ -64,6 +64,12 @@ async fn embeddings(texts: web::Json<Texts>) -> HttpResponse {
         }
         vector
     };
-    let data: Vec<Value> = texts.input.iter().map(embed).zip(0..).map(|(vector, index): (_, u32)| json!({"index": index, "embedding": vector})).collect();
+    let data: Vec<Value> = texts
+        .input
+        .iter()
+        .map(embed)
+        .zip(0..)
+        .map(|(vector, index): (_, u32)| json!({"index": index, "embedding": vector}))
+        .collect();
     HttpResponse::Ok().json(json!({"data": data}))
 }

@@ -1,11 +1,13 @@
 //! The OpenAPI document, the parts of it that several routes share, and its browsable form.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use actix_web::{HttpRequest, HttpResponse};
+use serde_json::json;
 use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, Required, ResponseBuilder};
+use utoipa::openapi::{Content, ObjectBuilder, Ref, RefOr, Required, ResponseBuilder, Schema};
 use utoipa::{IntoParams, OpenApi, PartialSchema, ToSchema};
 use utoipa_swagger_ui::Config;
 
@@ -80,20 +82,31 @@ pub async fn docs(request: HttpRequest) -> Reply {
     Ok(HttpResponse::Ok().content_type(file.content_type).body(file.bytes.into_owned()))
 }
 
-/// An agent card of any generation.
-#[derive(ToSchema)]
-#[schema(as = AgentCard, value_type = Object, example = json!({
-    "name": "Order Desk",
-    "description": "Looks up orders and their delivery.",
-    "version": "1.4.0",
-    "supportedInterfaces": [{"url": "https://orders.example/a2a", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
-    "capabilities": {},
-    "defaultInputModes": ["text/plain"],
-    "defaultOutputModes": ["text/plain"],
-    "skills": [{"id": "query_order", "name": "Query order", "description": "Finds an order by number.", "tags": ["orders"]}],
-}))]
-#[expect(dead_code, reason = "it only describes a body")]
-pub struct CardBody(serde_json::Value);
+/// A card as a body, which no schema can hold to one generation.
+pub struct CardBody;
+
+impl ToSchema for CardBody {
+    fn name() -> Cow<'static, str> {
+        "AgentCard".into()
+    }
+}
+
+impl PartialSchema for CardBody {
+    fn schema() -> RefOr<Schema> {
+        let interface = json!({"url": "https://orders.example/a2a", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
+        let example = json!({
+            "name": "Order Desk",
+            "description": "Looks up orders and their delivery.",
+            "version": "1.4.0",
+            "supportedInterfaces": [interface],
+            "capabilities": {},
+            "defaultInputModes": ["text/plain"],
+            "defaultOutputModes": ["text/plain"],
+            "skills": [{"id": "query_order", "name": "Query order", "description": "Finds an order.", "tags": ["orders"]}],
+        });
+        ObjectBuilder::new().description(Some("An agent card of any generation")).examples([example]).into()
+    }
+}
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
