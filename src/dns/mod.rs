@@ -1,19 +1,51 @@
-//! The DNS door.
+//! The DNS door: an authoritative server for one zone, answered from the catalog.
+
+mod answer;
+mod names;
+mod records;
+mod response;
+mod text;
+mod transport;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::Context;
+
 use crate::catalog::Catalog;
+use answer::Authority;
+use names::Zone;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:8653";
 
 #[derive(clap::Args, Clone, Debug)]
 #[group(id = "dns-settings")]
-pub struct Settings {}
+pub struct Settings {
+    /// Address of the DNS server, or `off` [default: 127.0.0.1:8653, but off without anonymous reads]
+    #[arg(long, env = "CALLSIGN_DNS_LISTEN", value_name = "HOST:PORT")]
+    dns_listen: Option<String>,
+    /// The zone that the DNS server answers for
+    #[arg(long, env = "CALLSIGN_DNS_ZONE", default_value = "agents.internal", value_name = "ZONE")]
+    dns_zone: Zone,
+}
 
 /// Starts serving. Returns the zone and the address, unless DNS is off.
 pub async fn start(
-    _: &Settings,
-    _: Arc<Catalog>,
-    _anonymous_read: bool,
+    settings: &Settings,
+    catalog: Arc<Catalog>,
+    anonymous_read: bool,
 ) -> anyhow::Result<Option<(String, SocketAddr)>> {
-    Ok(None)
+    let listen = settings.dns_listen.as_deref().or(anonymous_read.then_some(DEFAULT_LISTEN));
+    let Some(listen) = listen.filter(|&listen| listen != "off") else { return Ok(None) };
+    let (udp, tcp) = transport::bind(listen)
+        .await
+        .with_context(|| format!("cannot serve DNS on {listen} (--dns-listen takes HOST:PORT, or off)"))?;
+    let address = tcp.local_addr()?;
+    if !anonymous_read {
+        tracing::warn!("DNS takes no token: whoever reaches {address} can look up the public agents");
+    }
+    let authority = Arc::new(Authority::new(settings.dns_zone.clone(), address.ip(), catalog));
+    transport::serve_udp(&udp, &authority).context("cannot start the DNS threads")?;
+    tokio::spawn(transport::serve_tcp(tcp, authority));
+    Ok(Some((settings.dns_zone.text.clone(), address)))
 }
