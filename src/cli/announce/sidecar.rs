@@ -1,0 +1,204 @@
+//! `callsign announce`: keeping one running agent registered.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use reqwest::{Method, StatusCode};
+use tokio::sync::watch;
+use url::Url;
+
+use super::card::{self, Served};
+use super::{Trouble, source};
+use crate::cli::client::{Client, Connection, Error, segment};
+use crate::cli::output::{self, items, text};
+use crate::cli::register::Place;
+use crate::crawl::{Address, Finder};
+use crate::model::{check_instance_id, period};
+use crate::{egress, server};
+
+/// However short the lease, a card may be missing this long before the agent counts as gone.
+const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+/// However long the lease, a registry that has lost the instance is noticed this soon.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// For one request. With [`FAREWELL`] it stays within the ten seconds that `docker stop` allows.
+const TIMEOUT: Duration = Duration::from_secs(5);
+const FAREWELL: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[group(id = "announce")]
+pub struct Args {
+    /// The agent's base URL, or its card's
+    #[arg(value_name = "URL")]
+    address: String,
+    /// The length of the lease
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = period)]
+    ttl: Duration,
+    /// The instance's id [default: a new one]
+    #[arg(long, value_name = "ID", value_parser = |id: &str| check_instance_id(id).map(|()| id.to_owned()))]
+    instance: Option<String>,
+    /// How callers reach the agent, as a base for relative and listen-all addresses in its card [default: URL, with
+    /// loopback replaced by this machine's address towards the registry]
+    #[arg(long, value_name = "URL")]
+    source: Option<Url>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let stop = server::stop_signal()?;
+        let address = self.address.parse::<Address>().map_err(anyhow::Error::msg)?;
+        let settings = egress::Settings { ca_file: self.connection.ca_file.clone(), ..Default::default() };
+        let finder = Finder::new(egress::Client::new(&settings, true)?);
+        let mut sidecar = Sidecar {
+            client: self.connection.open()?,
+            place: self.place,
+            ttl: self.ttl,
+            instance: self
+                .instance
+                .unwrap_or_else(|| format!("{:016x}", uuid::Uuid::new_v4().as_u64_pair().1)),
+            source: self.source,
+            agent: None,
+            registered: None,
+        };
+        // A task of its own, so that an agent that hangs never delays a renewal.
+        let (sender, cards) = watch::channel(None);
+        let follower = tokio::spawn(card::follow(finder, address, self.ttl.max(LEAST_PATIENCE), sender));
+        let end = async {
+            tokio::select! {
+                () = stop => Ok(()),
+                error = follower => Err(error?),
+            }
+        };
+        let outcome = sidecar.keep_registered(cards, end).await;
+        sidecar.leave().await;
+        outcome
+    }
+}
+
+struct Sidecar {
+    client: Client,
+    place: Place,
+    ttl: Duration,
+    instance: String,
+    source: Option<Url>,
+    /// As `namespace/name`, while the registry may hold the instance.
+    agent: Option<String>,
+    /// The card that the registry holds.
+    registered: Option<Served>,
+}
+
+impl Sidecar {
+    /// `end` is heeded between requests only: a registration that was cut off could not be taken back.
+    async fn keep_registered(
+        &mut self,
+        mut cards: watch::Receiver<Option<Served>>,
+        end: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        let mut end = std::pin::pin!(end);
+        let mut trouble = Trouble::default();
+        let interval = (self.ttl / 3).min(LONGEST_PAUSE);
+        loop {
+            let (card, began) = (cards.borrow_and_update().clone(), Instant::now());
+            let pause = match self.step(card).await {
+                Ok(()) => {
+                    trouble.end("The registry answers again.");
+                    interval
+                }
+                Err(error) if error.is_passing() => {
+                    trouble.report(format!("Trying again: {error}"));
+                    // Spread out, so that a fleet does not come back at one instant.
+                    interval.min(RETRY_AFTER).mul_f32(0.5 + fastrand::f32() / 2.0)
+                }
+                Err(error) => return Err(error).context("the registry refuses the agent"),
+            };
+            tokio::select! {
+                biased;
+                outcome = &mut end => return outcome,
+                Ok(()) = cards.changed() => {}
+                () = tokio::time::sleep(pause.saturating_sub(began.elapsed())) => {}
+            }
+        }
+    }
+
+    /// Brings the registry in line with `card`.
+    async fn step(&mut self, card: Option<Served>) -> Result<(), Error> {
+        let Some(card) = card else { return self.deregister(TIMEOUT).await };
+        if self.registered.as_ref() == Some(&card) && self.renew().await? {
+            return Ok(());
+        }
+        self.register(card).await
+    }
+
+    /// Returns whether the registry still has the lease.
+    async fn renew(&self) -> Result<bool, Error> {
+        let Some(path) = self.path() else { return Ok(false) };
+        match self
+            .client
+            .json(self.client.request(Method::PUT, &format!("{path}/lease")).timeout(TIMEOUT))
+            .await
+        {
+            Err(error) if matches!(error.status(), Some(StatusCode::NOT_FOUND | StatusCode::CONFLICT)) => {
+                Ok(false)
+            }
+            reply => reply.map(|_| true),
+        }
+    }
+
+    async fn register(&mut self, card: Served) -> Result<(), Error> {
+        let source = self.source_of(&card).await?;
+        let ttl = format!("{}ms", self.ttl.as_millis());
+        let more = [("instance", self.instance.as_str()), ("ttl", &ttl), ("source", source.as_str())];
+        let request = self.place.push(&self.client, card.bytes.clone()).query(&more);
+        let receipt = self.client.json(request.timeout(TIMEOUT)).await?;
+        let agent = text(&receipt["id"]);
+        // Callers know the agent by this name now, whatever its card is called later.
+        self.place.name = agent.split_once('/').map(|(_, name)| name.into());
+        if source != card.base {
+            output::note(format!(
+                "Addresses in the card are read as if it came from {source}; --source changes that."
+            ));
+        }
+        for warning in items(&receipt["warnings"]) {
+            output::note(output::finding(card.base.as_str(), warning));
+        }
+        output::note(format!("Registered {agent} with the instance {}.", self.instance));
+        (self.agent, self.registered) = (Some(agent), Some(card));
+        Ok(())
+    }
+
+    async fn source_of(&self, card: &Served) -> Result<Url, Error> {
+        match &self.source {
+            Some(source) => Ok(source.clone()),
+            None => source::as_others_see(&card.base, &self.client.url).await.map_err(|error| {
+                Error::Unreachable {
+                    url: self.client.url.clone(),
+                    cause: format!("{error} (behind a proxy, give --source)"),
+                }
+            }),
+        }
+    }
+
+    async fn deregister(&mut self, timeout: Duration) -> Result<(), Error> {
+        let Some(path) = self.path() else { return Ok(()) };
+        match self.client.send(self.client.request(Method::DELETE, &path).timeout(timeout)).await {
+            Err(error) if error.status() != Some(StatusCode::NOT_FOUND) => return Err(error),
+            _ => output::note(format!("Deregistered the instance {}.", self.instance)),
+        }
+        (self.agent, self.registered) = (None, None);
+        Ok(())
+    }
+
+    async fn leave(&mut self) {
+        if let Err(error) = self.deregister(FAREWELL).await {
+            output::note(format!("warning: the instance stays until its lease ends: {error}"));
+        }
+    }
+
+    fn path(&self) -> Option<String> {
+        Some(format!("/v1/agents/{}/instances/{}", self.agent.as_ref()?, segment(&self.instance)))
+    }
+}
