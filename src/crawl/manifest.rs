@@ -9,8 +9,8 @@ use url::Url;
 use super::document::{self, Shape, ValidCard};
 use super::fetch::{Cause, Miss, Validators};
 use super::harvest::Harvest;
-use super::links;
 use super::server_card::ServerCard;
+use super::{links, mirror};
 use crate::model::Referral;
 
 pub const MAX_BYTES: usize = 32 << 20;
@@ -61,6 +61,7 @@ struct RawEntry<'a> {
     media_type: Value,
     version: Value,
     url: Value,
+    metadata: Value,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
 }
@@ -130,6 +131,9 @@ impl Manifest {
     }
 
     fn add_entry(&mut self, entry: &RawEntry, base: &Url, depth: usize) -> Result<(), String> {
+        if entry.metadata[mirror::FLAG] == false {
+            return Ok(());
+        }
         let media_type = entry.media_type.as_str().and_then(|text| text.split(';').next());
         let media_type = media_type.unwrap_or_default().trim().to_ascii_lowercase();
         let target = match media_type.trim_end_matches("+json") {

@@ -12,6 +12,7 @@ mod links;
 mod manifest;
 mod mcp;
 mod memo;
+pub mod mirror;
 mod robots;
 mod schedule;
 mod search;

@@ -13,7 +13,7 @@ use super::manifest::{self, Manifest};
 use super::memo::Contents;
 use super::robots::Robots;
 use super::server_card::ServerCard;
-use super::{links, mcp};
+use super::{links, mcp, mirror};
 use crate::card;
 use crate::egress::Reply;
 
@@ -156,7 +156,16 @@ fn read(url: Url, reply: &Reply) -> Result<Reading, Miss> {
     let Reply { body, headers, url: base, .. } = reply;
     let validators = Validators::of(headers);
     Ok(Reading::Done(match document::shape(body) {
-        Shape::ServerCard => return Ok(Reading::Server(Box::new(ServerCard::read(body, base)?))),
+        Shape::ServerCard => {
+            let server = ServerCard::read(body, base)?;
+            let Some(card) = mirror::embedded_card(&server.document) else {
+                return Ok(Reading::Server(Box::new(server)));
+            };
+            Document::Card(Got {
+                card: ValidCard::read(card, base)?,
+                request: Some(Box::new((url, validators))),
+            })
+        }
         Shape::Manifest => Document::Manifest(Arc::new(Manifest::read(body, base, validators)?)),
         Shape::Card | Shape::Other => match ValidCard::read(body.clone(), base) {
             Ok(card) => Document::Card(Got { card, request: Some(Box::new((url, validators))) }),

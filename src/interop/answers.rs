@@ -1,0 +1,207 @@
+//! Lookups with JSON arguments and short answers, for callers that are models or agents.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use crate::api::Services;
+use crate::api::views::{CardUrl, Resolved};
+use crate::card::Skill;
+use crate::catalog::{Cursor, Filter, Found, Query, Target};
+use crate::model::{Agent, AgentId, Caller, Code, Kind, Problem};
+
+pub type Arguments = Map<String, Value>;
+
+pub const MOST_RESULTS: usize = 50;
+pub const DEFAULT_RESULTS: usize = 10;
+pub const SKILLS_PER_PAGE: usize = 50;
+const SKILLS_IN_SUMMARY: usize = 5;
+const ITEMS_IN_LIST: usize = 20;
+
+/// A search or a resolution, as it was asked for.
+pub struct Lookup {
+    query: Query,
+    limit: usize,
+    cursor: Option<Cursor>,
+}
+
+impl Lookup {
+    pub fn read(arguments: &Arguments) -> Result<Self, Problem> {
+        let mut lookup = Self { query: Query::default(), limit: DEFAULT_RESULTS, cursor: None };
+        for (name, given) in arguments {
+            let values = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
+            // Models fill the arguments that they do not need with nulls and empty strings.
+            for value in values.iter().filter(|value| !value.is_null() && *value != "") {
+                lookup.add(name, value)?;
+            }
+        }
+        Ok(lookup)
+    }
+
+    fn add(&mut self, name: &str, value: &Value) -> Result<(), Problem> {
+        let text = match value {
+            Value::String(text) => text.clone(),
+            Value::Number(_) | Value::Bool(_) => value.to_string(),
+            _ => return Err(Problem::invalid(name, &value.to_string(), "give a string")),
+        };
+        match name {
+            "limit" => {
+                // Protobuf clients send every number as a float.
+                let limit = text.parse::<f64>().ok().filter(|n| n.fract() == 0.0 && *n >= 1.0);
+                let remedy =
+                    || Problem::invalid(name, &text, format_args!("use a number from 1 to {MOST_RESULTS}"));
+                self.limit = (limit.ok_or_else(remedy)? as usize).min(MOST_RESULTS);
+            }
+            "cursor" => {
+                self.cursor = Some(text.parse().map_err(|remedy| Problem::invalid(name, &text, remedy))?)
+            }
+            "query" => drop(self.query.add("q", &text)?),
+            "id" => drop(self.query.add("agent", &text)?),
+            _ if self.query.add(name, &text)? => {}
+            _ => {
+                return Err(unknown(
+                    name,
+                    &format!("query, limit, {}", Vec::from_iter(Filter::names()).join(", ")),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves MCP servers out, unless a kind was asked for.
+    pub fn for_a2a(mut self) -> Result<Self, Problem> {
+        if !self.query.filter.has("kind") {
+            self.query.add("kind", Kind::A2a.as_str())?;
+        }
+        Ok(self)
+    }
+
+    pub async fn search(&self, services: &Services, caller: &Caller) -> Value {
+        let page = services.catalog.list(&self.query, caller, self.cursor.as_ref(), self.limit).await;
+        let agents = Vec::from_iter(page.items.iter().map(|found| self.summary(found, &services.public_url)));
+        let next = page.next.map(|cursor| cursor.to_string());
+        without_nulls(json!({"agents": agents, "total": page.total, "nextCursor": next}))
+    }
+
+    pub async fn resolve(&self, services: &Services, caller: &Caller) -> Result<Value, Problem> {
+        let endpoint = |target: &Target| {
+            let mut endpoint = json!(Resolved::new(target, &services.public_url));
+            endpoint["id"] = json!(target.agent.id);
+            if let Some(skills) = endpoint.get_mut("matchedSkills").and_then(Value::as_array_mut) {
+                skills.truncate(SKILLS_IN_SUMMARY);
+            }
+            endpoint
+        };
+        let answer = |targets: &[Target]| json!({"endpoints": Vec::from_iter(targets.iter().map(endpoint))});
+        services.catalog.resolve(&self.query, caller, self.limit, Duration::ZERO, answer).await
+    }
+
+    fn summary(&self, Found { agent, score, matched_skills }: &Found, public_url: &str) -> Value {
+        let others =
+            agent.shown.card.skills.iter().map(|skill| &skill.id).filter(|id| !matched_skills.contains(id));
+        let skills = matched_skills.iter().chain(others).take(SKILLS_IN_SUMMARY);
+        let serving = agent.instances.iter().filter(|instance| instance.is_available());
+        let endpoint =
+            serving.filter_map(|instance| self.query.filter.endpoint_of(instance)).min_by_key(|e| e.rank);
+        let mut summary = outline(agent, public_url, 200);
+        summary["skills"] = skills.map(|id| clip(id, 100)).collect();
+        summary["url"] = json!(endpoint.map(|endpoint| &endpoint.interface.url));
+        summary["score"] = json!(score.map(|score| (f64::from(score) * 100.0).round() / 100.0));
+        without_nulls(summary)
+    }
+}
+
+/// One agent, with a page of its skills.
+pub fn detail(services: &Services, caller: &Caller, arguments: &Arguments) -> Result<Value, Problem> {
+    if let Some(name) = arguments.keys().find(|name| !matches!(name.as_str(), "id" | "skillOffset")) {
+        return Err(unknown(name, "id, skillOffset"));
+    }
+    let id = arguments.get("id").and_then(Value::as_str).unwrap_or_default();
+    let id: AgentId =
+        id.parse().map_err(|_| Problem::invalid("id", id, "give the NAMESPACE/NAME from a search result"))?;
+    let offset = match arguments.get("skillOffset").filter(|offset| !offset.is_null()) {
+        Some(given) => given.as_u64().and_then(|offset| usize::try_from(offset).ok()).ok_or_else(|| {
+            Problem::invalid(
+                "skillOffset",
+                &given.to_string(),
+                "use the `nextSkillOffset` of the answer before",
+            )
+        })?,
+        None => 0,
+    };
+    let agent = services.catalog.agent(&id, caller);
+    let agent = agent.map_err(|_| Problem::not_found(format_args!("agent {id}"), "Search for its id."))?;
+    let card = &agent.shown.card;
+    let instances = agent.instances.iter().take(ITEMS_IN_LIST).map(|instance| {
+        let endpoint = instance.best_endpoint();
+        json!({
+            "instance": instance.id(),
+            "version": clip(&instance.edition.card.version, 100),
+            "health": instance.rank.health(),
+            "drained": instance.record.drained,
+            "url": endpoint.map(|endpoint| &endpoint.interface.url),
+            "binding": endpoint.map(|endpoint| endpoint.interface.binding.as_str()),
+            "protocolVersion": endpoint.map(|endpoint| endpoint.protocol_version()),
+        })
+    });
+    let next = offset.saturating_add(SKILLS_PER_PAGE);
+    let mut detail = outline(&agent, &services.public_url, 2000);
+    detail["provider"] = json!(card.provider.as_ref().map(|provider| clip(&provider.organization, 100)));
+    detail["documentationUrl"] = json!(card.documentation_url);
+    detail["authRequirements"] =
+        card.auth_requirements().iter().take(ITEMS_IN_LIST).map(|it| json!(it)).collect();
+    detail["skills"] = card.skills.iter().skip(offset).take(SKILLS_PER_PAGE).map(skill).collect();
+    detail["nextSkillOffset"] = json!((next < card.skills.len()).then_some(next));
+    detail["instances"] = instances.collect();
+    Ok(without_nulls(detail))
+}
+
+fn outline(agent: &Agent, public_url: &str, description_chars: usize) -> Value {
+    let card = &agent.shown.card;
+    json!({
+        "id": agent.id,
+        "kind": agent.record.kind,
+        "displayName": clip(&card.name, 100),
+        "description": clip(&card.description, description_chars),
+        "version": clip(&card.version, 100),
+        "health": agent.health(),
+        "drained": is_drained(agent).then_some(true),
+        "auth": agent.shown.auth,
+        "skillCount": card.skills.len(),
+        "cardUrl": CardUrl { public_url, agent: &agent.id, instance: None },
+    })
+}
+
+fn skill(skill: &Skill) -> Value {
+    let some = |texts: Vec<String>| Some(texts).filter(|texts| !texts.is_empty());
+    without_nulls(json!({
+        "id": skill.id,
+        "name": clip(&skill.name, 100),
+        "description": clip(&skill.description, 300),
+        "tags": some(skill.tags.iter().take(10).map(|tag| clip(tag, 50)).collect()),
+        "examples": some(skill.examples.iter().take(2).map(|example| clip(example, 200)).collect()),
+    }))
+}
+
+fn unknown(name: &str, known: &str) -> Problem {
+    Problem::new(Code::UNKNOWN_PARAMETER, format!("{:?} is no argument here. Use {known}.", clip(name, 80)))
+}
+
+/// Whether it has instances, and every one is drained.
+pub fn is_drained(agent: &Agent) -> bool {
+    !agent.instances.is_empty() && agent.instances.iter().all(|instance| instance.record.drained)
+}
+
+pub fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        None => text.into(),
+    }
+}
+
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}

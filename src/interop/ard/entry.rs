@@ -1,0 +1,137 @@
+//! An agent as an ARD entry.
+
+use std::borrow::Cow;
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value, json};
+
+use super::server_card;
+use crate::api::views::CardUrl;
+use crate::card::signature::SignatureStatus;
+use crate::crawl::mirror;
+use crate::interop::Interop;
+use crate::interop::answers::{clip, is_drained, without_nulls};
+use crate::model::{Agent, Edition, Health, Instance, Kind};
+
+pub const METADATA: [&str; 11] = [
+    "id",
+    "namespace",
+    "kind",
+    "health",
+    "drained",
+    "instances",
+    "auth",
+    "provider",
+    "verified",
+    "originalIdentifier",
+    mirror::FLAG,
+];
+/// Schemas of ARD 0.9 refuse any other number.
+const QUERIES: std::ops::RangeInclusive<usize> = 2..=5;
+
+pub struct Entry<'a> {
+    interop: &'a Interop,
+    pub agent: &'a Agent,
+    /// Stands for the agent while the card that it shows is a drained instance's.
+    stand_in: Option<&'a Instance>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(interop: &'a Interop, agent: &'a Agent) -> Self {
+        let shows_drained = agent.foremost().is_some_and(|instance| instance.record.drained);
+        let in_rotation = agent.instances.iter().filter(|instance| shows_drained && !instance.record.drained);
+        Self { interop, agent, stand_in: in_rotation.min_by_key(|instance| instance.rank).map(AsRef::as_ref) }
+    }
+
+    pub fn edition(&self) -> &'a Edition {
+        self.stand_in.map_or(&self.agent.shown, |instance| &instance.edition)
+    }
+
+    pub fn identifier(&self) -> Cow<'a, str> {
+        self.interop.publisher.identify(self.agent)
+    }
+
+    pub fn media_type(&self) -> &'static str {
+        match self.agent.record.kind {
+            Kind::A2a => "application/a2a-agent-card+json",
+            Kind::Mcp => server_card::MEDIA_TYPE,
+        }
+    }
+
+    pub fn url(&self) -> String {
+        let (public_url, agent) = (&self.interop.services.public_url, &self.agent.id);
+        match self.agent.record.kind {
+            Kind::A2a => {
+                CardUrl { public_url, agent, instance: self.stand_in.map(|it| it.id().as_str()) }.to_string()
+            }
+            Kind::Mcp => format!("{public_url}/ard/servers/{agent}/server-card"),
+        }
+    }
+
+    pub fn capabilities(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.edition().card.skills.iter().map(|skill| skill.id.as_str())
+    }
+
+    pub fn tags(&self) -> IndexSet<&'a str> {
+        self.edition().card.skills.iter().flat_map(|skill| &skill.tags).map(|tag| tag.as_str()).collect()
+    }
+
+    /// Every skill's first example comes before any skill's second.
+    pub fn queries(&self) -> Option<IndexSet<String>> {
+        let skills = &self.edition().card.skills;
+        let mut queries = IndexSet::new();
+        for example in
+            (0..*QUERIES.end()).flat_map(|at| skills.iter().filter_map(move |it| it.examples.get(at)))
+        {
+            queries.insert(clip(example, 300));
+            if queries.len() == *QUERIES.end() {
+                break;
+            }
+        }
+        QUERIES.contains(&queries.len()).then_some(queries)
+    }
+
+    /// The value of one of [`METADATA`], which is null where the entry has none.
+    pub fn metadata(&self, key: &str) -> Value {
+        let (agent, edition) = (self.agent, self.edition());
+        match key {
+            "id" => json!(agent.id),
+            "namespace" => json!(agent.id.namespace()),
+            "kind" => json!(agent.record.kind),
+            // ARD has no resolve step that would hold a drained agent back.
+            "health" => json!(if is_drained(agent) { Health::Down } else { agent.health() }),
+            "drained" => json!(is_drained(agent)),
+            "instances" => json!(agent.instances.iter().filter(|instance| instance.is_available()).count()),
+            "auth" => json!(self.auth().join(",")),
+            "provider" => json!(edition.card.provider.as_ref().map(|it| clip(&it.organization, 200))),
+            "verified" => json!(edition.signature.status == SignatureStatus::Verified),
+            "originalIdentifier" => {
+                json!(agent.record.identifier.as_deref().filter(|id| *id != self.identifier()))
+            }
+            mirror::FLAG => json!(mirror::is_offered(agent)),
+            _ => Value::Null,
+        }
+    }
+
+    pub fn auth(&self) -> Vec<&'static str> {
+        self.edition().auth.iter().map(|kind| kind.as_str()).collect()
+    }
+
+    pub fn to_json(&self) -> Value {
+        let card = &self.edition().card;
+        let metadata = Map::from_iter(METADATA.map(|key| (key.to_owned(), self.metadata(key))));
+        without_nulls(json!({
+            "identifier": self.identifier(),
+            "displayName": card.name,
+            "type": self.media_type(),
+            "url": self.url(),
+            "description": clip(&card.description, 2000),
+            "version": Some(&card.version).filter(|version| !version.is_empty()),
+            "updatedAt": self.agent.record.updated_at,
+            "capabilities": Vec::from_iter(self.capabilities()),
+            "tags": self.tags(),
+            "representativeQueries": self.queries(),
+            "metadata": without_nulls(metadata.into()),
+        }))
+    }
+}

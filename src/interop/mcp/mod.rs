@@ -1,0 +1,82 @@
+//! The MCP endpoint. It keeps no sessions in any revision, so any node can answer any request.
+
+mod tools;
+
+use std::sync::Arc;
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpRequest, HttpResponse, web};
+use http_body_util::{BodyExt, Full};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use url::{Origin, Url};
+
+use super::{Doors, reply};
+use crate::api::{self, Shared};
+use crate::model::{Code, Problem};
+use tools::Tools;
+
+pub struct Service {
+    transport: StreamableHttpService<Tools, NeverSessionManager>,
+    origin: Origin,
+}
+
+impl Service {
+    pub fn new(services: Shared) -> anyhow::Result<Self> {
+        let origin = Url::parse(&services.public_url)?.origin();
+        // Proxies and aliases give a registry many names, so pages are kept out by `Origin` and not by `Host`.
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .disable_allowed_hosts();
+        let tools = move || Ok(Tools(services.clone()));
+        Ok(Self { transport: StreamableHttpService::new(tools, Arc::default(), config), origin })
+    }
+
+    /// A page whose name was rebound to this address still carries that name as its origin.
+    fn check_origin(&self, request: &HttpRequest) -> Result<(), Problem> {
+        let Some(given) = request.headers().get(header::ORIGIN) else { return Ok(()) };
+        let is_near = |page: Url| {
+            page.origin() == self.origin
+                || matches!(page.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+        };
+        if given.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(is_near) {
+            return Ok(());
+        }
+        let own = self.origin.ascii_serialization();
+        Err(Problem::new(
+            Code::FORBIDDEN,
+            format!("Web pages may call MCP only from {own} or from localhost."),
+        ))
+    }
+}
+
+pub async fn call(doors: Doors, request: HttpRequest, body: web::Payload) -> HttpResponse {
+    relay(&doors, &request, body).await.unwrap_or_else(reply::rpc_refusal)
+}
+
+/// Carries the request over to rmcp, which has other HTTP types, with its caller attached.
+async fn relay(doors: &Doors, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
+    doors.mcp.check_origin(request)?;
+    let caller = doors.admit(request).await?;
+    // rmcp insists on a `Host`, which HTTP/2 does not send.
+    let mut inner = http::Request::post("/mcp").header("host", "localhost").extension(caller);
+    for (name, value) in request.headers().iter().filter(|(name, _)| *name != header::HOST) {
+        inner = inner.header(name.as_str(), value.as_bytes());
+    }
+    let inner = inner
+        .body(Full::new(api::read_body(request, body).await?))
+        .map_err(|error| Problem::new(Code::INVALID_PARAMETER, format!("A header is malformed: {error}.")))?;
+    let (head, body) = doors.mcp.transport.handle(inner).await.into_parts();
+
+    let status = StatusCode::from_u16(head.status.as_u16()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let mut response = HttpResponse::build(status);
+    for (name, value) in &head.headers {
+        response.append_header((name.as_str(), value.as_bytes()));
+    }
+    if head.headers.get("content-type").is_some_and(|media_type| media_type == "text/event-stream") {
+        return Ok(response.streaming(body.into_data_stream()));
+    }
+    let Ok(body) = body.collect().await;
+    Ok(response.body(body.to_bytes()))
+}
