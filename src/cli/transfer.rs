@@ -1,8 +1,0 @@
-#[derive(clap::Subcommand)]
-pub enum Command {}
-
-impl Command {
-    pub async fn run(self) -> anyhow::Result<()> {
-        match self {}
-    }
-}

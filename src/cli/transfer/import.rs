@@ -1,0 +1,211 @@
+//! `callsign import`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use futures_util::{StreamExt, stream};
+use reqwest::{Method, StatusCode};
+use serde_json::json;
+
+use super::input::{self, Content, Item};
+use super::record::{Agent, Record, Source};
+use super::{Progress, json, send};
+use crate::cli::client::{self, Client, Connection, segment};
+use crate::cli::output::{self, items, text};
+use crate::cli::register::Place;
+
+/// Holds an empty agent's card for a moment. Its lease ends it if the import does not.
+const PLACEHOLDER: [(&str, &str); 2] = [("instance", "import-placeholder"), ("ttl", "1m")];
+
+#[derive(clap::Args)]
+#[group(id = "import")]
+pub struct Args {
+    /// Folders of cards, files of JSON Lines, lists of URLs, or `-` for standard input
+    #[arg(value_name = "FOLDER|FILE", required = true)]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    place: Place,
+    /// How many to import at a time
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=256))]
+    concurrency: u16,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let mut all = Vec::new();
+        for path in &self.inputs {
+            all.extend(input::read(path)?);
+        }
+        ensure!(!all.is_empty(), "nothing to import: give .json cards, JSON Lines, or a list of URLs");
+        let importer = Importer { client: self.connection.open()?, flags: self.place };
+        let (total, mut failed, mut progress) = (all.len(), 0, Progress::new());
+        // Crawls make up names, so they wait until the agents that bring their own have them.
+        let (sources, cards): (Vec<_>, Vec<_>) = all.into_iter().partition(is_source);
+        for stage in [cards, sources] {
+            let import = async |item: Item| (item.place, importer.import(item.content).await);
+            let mut outcomes = stream::iter(stage).map(import).buffer_unordered(self.concurrency.into());
+            while let Some((place, outcome)) = outcomes.next().await {
+                match outcome {
+                    Ok(warnings) => {
+                        warnings.iter().for_each(|it| progress.note(&format!("{place}: warning: {it}")))
+                    }
+                    Err(error) if importer.is_hopeless(&error).await => {
+                        return Err(error.context(format!(
+                            "stopped after importing {} of {total}",
+                            progress.done - failed
+                        )));
+                    }
+                    Err(error) => {
+                        failed += 1;
+                        progress.note(&format!("{place}: {error:#}"));
+                    }
+                }
+                progress.step(total);
+            }
+        }
+        drop(progress);
+        output::line(format!("Imported {} of {total}; {failed} failed.", total - failed))?;
+        ensure!(failed == 0, "{failed} of {total} could not be imported");
+        Ok(())
+    }
+}
+
+fn is_source(item: &Item) -> bool {
+    match &item.content {
+        Ok(Content::Exported(record)) => matches!(**record, Record::Source(_)),
+        other => matches!(other, Ok(Content::Url(_))),
+    }
+}
+
+struct Importer {
+    client: Client,
+    flags: Place,
+}
+
+impl Importer {
+    /// Whether everything else would fail as well. One slow crawl or dropped connection does not show that.
+    async fn is_hopeless(&self, error: &anyhow::Error) -> bool {
+        match error.downcast_ref::<client::Error>().map(client::Error::status) {
+            Some(Some(status)) => status == StatusCode::UNAUTHORIZED,
+            Some(None) => self.client.send(self.client.request(Method::GET, "/healthz")).await.is_err(),
+            None => false,
+        }
+    }
+
+    /// Returns what a crawl had to skip.
+    async fn import(&self, content: Result<Content, String>) -> anyhow::Result<Vec<String>> {
+        let client = &self.client;
+        let reply = match content.map_err(anyhow::Error::msg)? {
+            Content::Card(card) => json(client, self.flags.push(client, card)).await?,
+            Content::Url(url) => json(client, self.flags.crawl(client, &url, None)).await?,
+            Content::Exported(record) => {
+                ensure!(
+                    self.flags.name.is_none(),
+                    "--name does not apply to an export, which has its own names"
+                );
+                match *record {
+                    Record::Agent(agent) => return self.agent(agent).await.map(|()| Vec::new()),
+                    Record::Source(source) => self.source(source).await?,
+                }
+            }
+        };
+        Ok(items(&reply["problems"]).iter().map(text).collect())
+    }
+
+    /// An exported place, with the flags laid over it.
+    fn place(
+        &self,
+        namespace: &str,
+        visibility: Option<&String>,
+        mut labels: BTreeMap<String, String>,
+    ) -> Place {
+        labels.extend(self.flags.label.clone());
+        Place {
+            namespace: Some(self.flags.namespace.as_deref().unwrap_or(namespace).into()),
+            name: None,
+            label: labels.into_iter().collect(),
+            visibility: self.flags.visibility.as_ref().or(visibility).cloned(),
+        }
+    }
+
+    async fn agent(&self, agent: Agent) -> anyhow::Result<()> {
+        let client = &self.client;
+        ensure!(
+            agent.last_card.is_some() || !agent.instances.is_empty(),
+            "it has neither `instances` nor `lastCard`"
+        );
+        let place = |labels| Place {
+            name: Some(agent.name.clone()),
+            ..self.place(&agent.namespace, Some(&agent.visibility), labels)
+        };
+        let mut outcome = Ok(());
+        for instance in agent.instances {
+            let import = async {
+                let query = [
+                    ("instance", Some(instance.id.clone())),
+                    ("ttl", instance.ttl),
+                    ("source", instance.card_source),
+                ];
+                let receipt =
+                    json(client, place(instance.labels).push(client, instance.card).query(&query)).await?;
+                if instance.drained {
+                    self.drain(&text(&receipt["id"]), &instance.id).await?;
+                }
+                Ok::<(), client::Error>(())
+            };
+            // One instance's failure does not hold back the others.
+            let imported = import
+                .await
+                .map_err(|error| anyhow::Error::new(error).context(format!("instance {}", instance.id)));
+            outcome = outcome.and(imported);
+        }
+        if let Some(card) = agent.last_card {
+            let receipt = json(client, place(BTreeMap::new()).push(client, card).query(&PLACEHOLDER)).await?;
+            let path =
+                format!("/v1/agents/{}/instances/{}", text(&receipt["id"]), text(&receipt["instance"]));
+            send(client, client.request(Method::DELETE, &path)).await?;
+        }
+        outcome
+    }
+
+    async fn source(&self, source: Source) -> anyhow::Result<serde_json::Value> {
+        let client = &self.client;
+        let place = Place {
+            name: source.name,
+            ..self.place(&source.namespace, source.visibility.as_ref(), source.labels)
+        };
+        let crawled = json(client, place.crawl(client, &source.url, source.schedule.as_deref())).await?;
+        let mut lost = Vec::new();
+        for (name, edit) in source.edits {
+            let id = format!("{}/{name}", text(&crawled["namespace"]));
+            if !items(&crawled["agents"]).iter().any(|found| *found == id) {
+                lost.push(id);
+                continue;
+            }
+            if let Some(visibility) = edit.visibility.filter(|_| self.flags.visibility.is_none()) {
+                let request = client.request(Method::PATCH, &format!("/v1/agents/{id}"));
+                send(client, request.json(&json!({"visibility": visibility}))).await?;
+            }
+            for instance in edit.drained {
+                match self.drain(&id, &instance).await {
+                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => lost.push(id.clone()),
+                    other => other?,
+                }
+            }
+        }
+        ensure!(
+            lost.is_empty(),
+            "the source was added, but no longer gives {} as exported: check visibility and draining",
+            lost.join(", ")
+        );
+        Ok(crawled)
+    }
+
+    async fn drain(&self, agent: &str, instance: &str) -> Result<(), client::Error> {
+        let path = format!("/v1/agents/{agent}/instances/{}/drain", segment(instance));
+        send(&self.client, self.client.request(Method::PUT, &path)).await.map(drop)
+    }
+}

@@ -1,0 +1,66 @@
+//! The lines of an export. A field may be added with a default, but never renamed or removed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The member that names the kind of line, and tells it from a plain card.
+pub const TAG: &str = "callsign";
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "callsign", rename_all = "lowercase")]
+pub enum Record {
+    Agent(Agent),
+    Source(Source),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Agent {
+    pub namespace: String,
+    pub name: String,
+    pub visibility: String,
+    /// The pushed ones. Crawled ones come back with their source.
+    pub instances: Vec<Instance>,
+    /// What an agent without instances shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_card: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub id: String,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    pub ttl: Option<String>,
+    #[serde(default)]
+    pub drained: bool,
+    pub card_source: Option<String>,
+    /// The original as a string, which keeps its bytes, and with them its digest and signatures.
+    #[serde(default)]
+    pub card: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    pub url: String,
+    pub namespace: String,
+    pub name: Option<String>,
+    pub schedule: Option<String>,
+    pub visibility: Option<String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// By agent name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub edits: BTreeMap<String, Edit>,
+}
+
+/// What was done to a crawled agent, which a new crawl would not know.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Edit {
+    pub visibility: Option<String>,
+    /// Instance ids.
+    pub drained: Vec<String>,
+}
