@@ -306,7 +306,7 @@ fn protocol(text: &str) -> Option<CompactString> {
 }
 
 /// Either side may have wildcards. Parameters and case do not count.
-fn media_types_meet(a: &str, b: &str) -> bool {
+pub(super) fn media_types_meet(a: &str, b: &str) -> bool {
     fn parts(media_type: &str) -> (&str, &str) {
         let essence = media_type.split(';').next().unwrap_or_default().trim();
         essence.split_once('/').unwrap_or((essence, "*"))

@@ -94,7 +94,7 @@ pub struct Scored<'a> {
 
 impl Scored<'_> {
     /// Best first, then by id.
-    fn order(&self, score: f32, id: &AgentId) -> Ordering {
+    pub(super) fn order(&self, score: f32, id: &AgentId) -> Ordering {
         score.total_cmp(&self.score).then_with(|| self.agent.id.cmp(id))
     }
 }

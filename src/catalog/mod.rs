@@ -1,6 +1,7 @@
 //! The in-memory view of the registry, from which every lookup is answered.
 
 mod explain;
+mod facets;
 mod feed;
 mod filter;
 mod index;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{mpsc, watch};
 
+pub use facets::{Facet, Tally};
 pub use feed::{History, Update};
 pub use filter::Filter;
 pub use index::Index;
@@ -29,6 +31,7 @@ pub struct Catalog {
     state: RwLock<State>,
     pub search: Arc<Search>,
     rotation: resolve::Rotation,
+    facets: facets::Cache,
     /// Wakes waiting callers after each batch of changes. It holds whether the node is shutting down.
     closed: watch::Sender<bool>,
     listeners: Mutex<Vec<mpsc::UnboundedSender<Notice>>>,
@@ -63,6 +66,7 @@ impl Catalog {
             state: RwLock::default(),
             search,
             rotation: resolve::Rotation::default(),
+            facets: facets::Cache::default(),
             closed: watch::Sender::new(false),
             listeners: Mutex::default(),
         }
