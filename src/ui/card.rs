@@ -1,0 +1,51 @@
+//! An agent's card as JSON: in each A2A version, and as it was received.
+//!
+//! A link to the API would not do, since the API takes no cookie.
+
+use askama::Template;
+
+use super::visit::Visit;
+use crate::api::views::CardUrl;
+use crate::api::{Params, Reply};
+use crate::card::{self, Dialect, Warning};
+use crate::model::Agent;
+
+const DIALECTS: [(&str, &str); 3] = [("1.0", "A2A 1.0"), ("0.3", "A2A 0.3"), ("hybrid", "Both merged")];
+
+#[derive(Template)]
+#[template(path = "card.html")]
+struct CardPage<'a> {
+    visit: &'a Visit,
+    agent: &'a Agent,
+    /// The dialect, or the digest of an original.
+    form: &'a str,
+    json: String,
+    /// What the dialect cannot express.
+    losses: Vec<Warning>,
+    url: CardUrl<'a>,
+}
+
+pub async fn show(visit: &Visit) -> Reply {
+    let mut params = Params::of(&visit.request);
+    let dialect =
+        params.with("a2a", |name| name.parse::<Dialect>().map(|dialect| (name.to_owned(), dialect)))?;
+    let (name, dialect) = dialect.unwrap_or(("1.0".into(), Dialect::V1));
+    let digest: Option<String> = params.get("revision")?;
+    params.finish()?;
+    let agent = &*super::agent::find(visit)?;
+    let (json, losses) = if let Some(digest) = &digest {
+        let original = visit.services.registry.original(&visit.caller, agent, digest).await?;
+        (String::from_utf8_lossy(&original).into(), Vec::new())
+    } else {
+        let rendering = card::render(&agent.served_card(), dialect);
+        (format!("{:#}", rendering.card), rendering.warnings)
+    };
+    let url = CardUrl { public_url: &visit.services.public_url, agent: &agent.id, instance: None };
+    visit.show(&CardPage { visit, agent, form: digest.as_ref().unwrap_or(&name), json, losses, url })
+}
+
+impl CardPage<'_> {
+    fn shows(&self, form: &str) -> bool {
+        self.form == form
+    }
+}

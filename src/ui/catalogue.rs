@@ -1,0 +1,148 @@
+//! The catalogue: search, facets and results.
+
+use askama::Template;
+
+use super::links::{Chip, Listing, Pager, Window};
+use super::text;
+use super::visit::Visit;
+use crate::api::{Params, Reply};
+use crate::card::{AuthKind, Skill};
+use crate::catalog::{Facet, Found, Query, Tally};
+use crate::model::{Agent, fold};
+
+const SHOWN_SKILLS: usize = 4;
+
+#[derive(Template)]
+#[template(path = "catalogue.html")]
+struct CataloguePage<'a> {
+    visit: &'a Visit,
+    listing: &'a Listing<'a>,
+    chips: Vec<Chip<'a>>,
+    groups: Vec<Group<'a>>,
+    rows: Vec<Row<'a>>,
+    total: usize,
+    pager: Pager,
+}
+
+struct Group<'a> {
+    filter: &'a str,
+    heading: &'a str,
+    choices: Vec<Choice<'a>>,
+}
+
+struct Choice<'a> {
+    label: &'a str,
+    agents: usize,
+    is_chosen: bool,
+    /// Turns the choice on, or off.
+    link: String,
+}
+
+struct Row<'a> {
+    agent: &'a Agent,
+    /// Those that the query asked for come first, and are flagged.
+    skills: Vec<(&'a Skill, bool)>,
+    more_skills: usize,
+}
+
+pub async fn show(visit: &Visit) -> Reply {
+    let mut params = Params::of(&visit.request);
+    let (query, window) = (params.query()?, Window::read(&mut params, 20)?);
+    params.finish()?;
+    if let Some(reply) = visit.unchanged(|_| true) {
+        return Ok(reply);
+    }
+    let (page, facets) =
+        visit.services.catalog.browse(&query, &visit.caller, window.skip(), window.size).await;
+    let listing = &Listing::of(visit);
+    visit.show(&CataloguePage {
+        visit,
+        listing,
+        chips: listing.chips(),
+        groups: facets.iter().filter_map(|facet| Group::new(facet, listing)).collect(),
+        rows: page.items.iter().map(|found| Row::new(found, &query, listing)).collect(),
+        total: page.total,
+        pager: window.pager(listing, page.total),
+    })
+}
+
+impl<'a> Group<'a> {
+    /// `None` where there is nothing to choose.
+    fn new(facet: &'a Facet, listing: &Listing) -> Option<Self> {
+        let (heading, least) = match facet.filter {
+            "health" => ("Health", 1),
+            "namespace" => ("Namespace", 1),
+            "kind" => ("Kind", 2),
+            "tag" => ("Tag", 1),
+            "auth" => ("Auth", 1),
+            "protocol" => ("Protocol", 1),
+            "input" => ("Input", 1),
+            _ => ("Output", 1),
+        };
+        let choices = || facet.values.iter().map(|tally| Choice::new(facet.filter, tally, listing)).collect();
+        (facet.values.len() >= least).then(|| Self { filter: facet.filter, heading, choices: choices() })
+    }
+}
+
+impl<'a> Choice<'a> {
+    fn new(filter: &str, tally: &'a Tally, listing: &Listing) -> Self {
+        let value = tally.value.as_str();
+        let is_this = |name: &str, given: &str| {
+            name == filter && if filter == "tag" { fold(given) == fold(value) } else { given == value }
+        };
+        let is_chosen = listing.parameters.iter().any(|(name, given)| is_this(name, given));
+        let link = match filter {
+            _ if is_chosen => listing.link(|name, given| !is_this(name, given), None),
+            // A second health would widen the search.
+            "health" => listing.with(filter, value),
+            _ => listing.link(|_, _| true, Some((filter, value))),
+        };
+        let kind = AuthKind::ALL.iter().find(|kind| filter == "auth" && kind.as_str() == value);
+        Self {
+            label: kind.map_or(value, |kind| text::auth_name(kind)),
+            agents: tally.agents,
+            is_chosen,
+            link,
+        }
+    }
+}
+
+impl<'a> Row<'a> {
+    fn new(found: &'a Found, query: &Query, listing: &Listing) -> Self {
+        let agent = &*found.agent;
+        let every = || agent.editions().flat_map(|edition| &edition.card.skills);
+        let by_text = found.matched_skills.iter().filter_map(|id| every().find(|skill| skill.id == id));
+        let is_filtered = query.filter.has("skill") || query.filter.has("tag");
+        let by_filter =
+            is_filtered.then(every).into_iter().flatten().filter(|skill| is_asked(skill, listing));
+        let matched = by_text.chain(by_filter).map(|skill| (skill, true));
+        let own = &agent.shown.card.skills;
+        let mut skills: Vec<(&Skill, bool)> = Vec::with_capacity(SHOWN_SKILLS);
+        for (skill, is_match) in matched.chain(own.iter().map(|skill| (skill, false))) {
+            if skills.len() == SHOWN_SKILLS {
+                break;
+            }
+            if skills.iter().all(|(shown, _)| shown.id != skill.id) {
+                skills.push((skill, is_match));
+            }
+        }
+        Self { agent, more_skills: own.len().saturating_sub(skills.len()), skills }
+    }
+}
+
+fn is_asked(skill: &Skill, listing: &Listing) -> bool {
+    listing.parameters.iter().any(|(name, value)| match name.as_ref() {
+        "skill" => [&skill.id, &skill.name].into_iter().any(|own| fold(own) == fold(value)),
+        "tag" => skill.tags.iter().any(|own| fold(own) == fold(value)),
+        _ => false,
+    })
+}
+
+impl CataloguePage<'_> {
+    fn first_command(&self) -> String {
+        let url = &self.visit.services.public_url;
+        format!(
+            "curl {url}/v1/agents \\\n  -H \"Authorization: Bearer $CALLSIGN_TOKEN\" \\\n  --data-binary @agent-card.json"
+        )
+    }
+}

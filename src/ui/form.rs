@@ -1,0 +1,76 @@
+//! Reading a posted form, and refusing one that another site made.
+
+use std::time::Duration;
+
+use actix_web::http::header;
+use actix_web::web;
+
+use super::visit::Visit;
+use crate::card::MAX_BYTES;
+use crate::model::{Code, Problem, sha256};
+
+/// A form spends up to six bytes on a byte of a card: a line break becomes `%0D%0A`.
+const MOST_BYTES: usize = 6 * MAX_BYTES + 16 * 1024;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Form(Vec<(String, String)>);
+
+impl Form {
+    pub async fn read(body: web::Payload) -> Result<Self, Problem> {
+        const MOST_FIELDS: usize = 100;
+        let bytes = tokio::time::timeout(PATIENCE, body.to_bytes_limited(MOST_BYTES))
+            .await
+            .map_err(|_| {
+                Problem::new(Code::SLOW_BODY, "The form did not arrive within 10 s. Send it again.")
+            })?
+            .map_err(|_| Problem::new(Code::TOO_LARGE, "A card may have at most 1 MiB. Shorten it."))?
+            .map_err(|error| Problem::new(Code::INVALID_BODY, format!("The form broke off: {error}.")))?;
+        Ok(Self(url::form_urlencoded::parse(&bytes).into_owned().take(MOST_FIELDS).collect()))
+    }
+
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Empty if the field is missing.
+    pub fn get<'a>(&'a self, name: &'a str) -> &'a str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    /// The field without surrounding space, unless that leaves nothing.
+    pub fn filled<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        Some(self.get(name).trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn check_origin(&self, visit: &Visit) -> Result<(), Problem> {
+        if !is_same_origin(visit) {
+            let detail = format!(
+                "This form was sent from another site, so nothing was done. Use the pages at {} (`public-url`).",
+                visit.services.public_url
+            );
+            return Err(Problem::new(Code::FORBIDDEN, detail));
+        }
+        // Only hashes are compared, so the time that it takes tells nothing.
+        if sha256(self.get("csrf")) != sha256(visit.form_token()) {
+            let detail = "This form has expired, so nothing was done. Your sign-in may have ended, or cookies \
+                          may be off. Open the page again and repeat it.";
+            return Err(Problem::new(Code::FORBIDDEN, detail));
+        }
+        Ok(())
+    }
+}
+
+/// The token alone would not do: a site on another port or a sibling host can plant a cookie here.
+fn is_same_origin(visit: &Visit) -> bool {
+    let headers = visit.request.headers();
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site == "same-origin" || site == "none";
+    }
+    // Browsers send that header only to https and loopback addresses.
+    let Some(origin) = headers.get(header::ORIGIN) else { return true };
+    let origin = origin.to_str().unwrap_or_default();
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
+    visit.services.public_url.strip_suffix(visit.base()) == Some(origin)
+        || origin.split_once("://").is_some_and(|(_, sender)| Some(sender) == host)
+}

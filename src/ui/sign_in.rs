@@ -1,0 +1,109 @@
+//! Signing in and out.
+
+use actix_web::{HttpResponse, ResponseError};
+use askama::Template;
+
+use super::form::Form;
+use super::links::Listing;
+use super::visit::Visit;
+use super::{cookies, text};
+use crate::access::SignIn;
+use crate::api::{Params, Reply};
+use crate::model::{Code, Problem};
+use actix_web::http::header;
+
+#[derive(Template)]
+#[template(path = "sign_in.html")]
+struct SignInPage<'a> {
+    visit: &'a Visit,
+    next: &'a str,
+    problem: Option<&'a str>,
+}
+
+pub async fn show(visit: &Visit) -> Reply {
+    visit.show(&SignInPage { visit, next: &asked_next(visit)?, problem: None })
+}
+
+pub async fn submit(visit: &Visit, form: &Form) -> Reply {
+    let (token, next) = (form.get("token").trim(), local(form.get("next")));
+    Ok(match visit.services.admit(&visit.request, Some(token)).await {
+        Ok(_) => enter(visit, token, next),
+        Err(problem) => again(visit, &problem, next),
+    })
+}
+
+pub async fn to_provider(visit: &Visit) -> Reply {
+    let next = asked_next(visit)?;
+    let (url, pending) = match provider(visit)?.begin(&callback(visit)).await {
+        Ok(begun) => begun,
+        Err(problem) => return Ok(again(visit, &problem, &next)),
+    };
+    let mut response = HttpResponse::SeeOther()
+        .insert_header((header::LOCATION, url.as_str()))
+        .insert_header((header::CACHE_CONTROL, "no-store"))
+        .finish();
+    cookies::PENDING.set(&mut response, visit, &format!("{next} {pending}"));
+    Ok(response)
+}
+
+/// Providers add parameters of their own, so unknown ones are let through.
+pub async fn from_provider(visit: &Visit) -> Reply {
+    let (provider, answer) = (provider(visit)?, Listing::of(visit));
+    let kept = cookies::PENDING.read(&visit.request).unwrap_or_default();
+    let (next, pending) = kept.split_once(' ').unwrap_or_default();
+    let refuse = |detail: &str| Err(Problem::new(Code::UNAUTHENTICATED, detail));
+    let token = match answer.get("error") {
+        _ if pending.is_empty() => {
+            refuse("This sign-in took too long, or began in another browser. Start again.")
+        }
+        "" => provider.finish(&callback(visit), pending, answer.get("state"), answer.get("code")).await,
+        error => refuse(&format!("The provider did not sign you in (`{}`).", text::clip(error, 60))),
+    };
+    let mut response = match token {
+        Ok(token) => enter(visit, &token, local(next)),
+        Err(problem) => again(visit, &problem, local(next)),
+    };
+    cookies::PENDING.clear(&mut response, visit);
+    Ok(response)
+}
+
+fn provider(visit: &Visit) -> Result<&SignIn, Problem> {
+    visit
+        .services
+        .gate
+        .sign_in()
+        .ok_or_else(|| Problem::not_found("single sign-on here", "Sign in with a token."))
+}
+
+fn callback(visit: &Visit) -> String {
+    format!("{}/sign-in/callback", visit.services.public_url)
+}
+
+pub async fn sign_out(visit: &Visit, _: &Form) -> Reply {
+    let mut response = visit.redirect("/");
+    cookies::SESSION.clear(&mut response, visit);
+    Ok(response)
+}
+
+fn enter(visit: &Visit, token: &str, next: &str) -> HttpResponse {
+    let mut response = visit.redirect(next);
+    cookies::SESSION.set(&mut response, visit, token);
+    response
+}
+
+fn again(visit: &Visit, problem: &Problem, next: &str) -> HttpResponse {
+    visit.render(problem.status_code(), &SignInPage { visit, next, problem: Some(&problem.detail) })
+}
+
+fn asked_next(visit: &Visit) -> Result<String, Problem> {
+    let mut params = Params::of(&visit.request);
+    let next: String = params.get("next")?.unwrap_or_default();
+    params.finish()?;
+    Ok(local(&next).into())
+}
+
+/// `path` if it stays on this site, else the catalogue. Browsers read `//` and `/\` as the start of a host.
+fn local(path: &str) -> &str {
+    let stays = path.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']));
+    if stays && path.bytes().all(|byte| byte.is_ascii_graphic()) { path } else { "/" }
+}

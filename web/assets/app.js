@@ -1,0 +1,193 @@
+// What the pages gain from a script: search as you type, live health, copying and the `/` key.
+// The server renders everything. This fetches the page again and updates the parts marked `data-live`.
+
+const TYPING_PAUSE_MS = 120;
+const POLL_MS = 2000;
+// Times, latencies and crawl results move without a new revision.
+const FULL_REFRESH_MS = 15000;
+const PATIENCE_MS = 15000;
+
+const searchBox = /** @type {HTMLInputElement | null} */ (document.getElementById("q"));
+const searchForm = /** @type {HTMLFormElement | null} */ (document.querySelector("form.search"));
+
+/** The request in flight. @type {AbortController | null} */
+let pending = null;
+let shownAt = Date.now();
+let isBehind = false;
+let shownAddress = address();
+
+/** @returns {string} */
+function address() {
+  return location.pathname + location.search;
+}
+
+/** @param {string} id @param {string} message */
+function say(id, message) {
+  const place = document.getElementById(id);
+  if (place && place.textContent !== message) place.textContent = message;
+}
+
+/**
+ * Makes `shown` equal to `fresh` while keeping its nodes, and so the focus, the selection and open details.
+ * @param {Element} shown @param {Element} fresh
+ */
+function morph(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (shown.hasAttribute("data-spoken")) say("spoken", `Now ${fresh.textContent}`);
+  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === shown.getAttribute(name)) continue;
+    if (value === null) shown.removeAttribute(name);
+    else shown.setAttribute(name, value);
+  }
+  /** @type {(node: Node) => string} */
+  const key = (node) => `${node.nodeName} ${node instanceof Element ? node.id : ""}`;
+  const spare = [...shown.childNodes];
+  const wanted = [...fresh.childNodes].map((node) => {
+    const at = spare.findIndex((old) => key(old) === key(node));
+    if (at < 0) return node;
+    const [old] = spare.splice(at, 1);
+    if (old instanceof Element && node instanceof Element) morph(old, node);
+    else if (old.nodeValue !== node.nodeValue) old.nodeValue = node.nodeValue;
+    return old;
+  });
+  for (const old of spare) old.remove();
+  wanted.forEach((node, at) => {
+    if (shown.childNodes[at] !== node) shown.insertBefore(node, shown.childNodes[at] ?? null);
+  });
+}
+
+/** @param {Document} page */
+function show(page) {
+  const focused = document.activeElement;
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(part.id);
+    if (fresh) morph(part, fresh);
+  }
+  // An element that is moved loses the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  document.title = page.title;
+  document.body.dataset.revision = page.body.dataset.revision;
+  shownAt = Date.now();
+}
+
+/**
+ * Brings the live parts up to date with the address, and cancels any earlier attempt.
+ * @param {HeadersInit} headers
+ */
+async function load(headers) {
+  pending?.abort();
+  const request = (pending = new AbortController());
+  const timer = setTimeout(() => request.abort(), PATIENCE_MS);
+  shownAddress = address();
+  let trouble = "";
+  try {
+    const reply = await fetch(shownAddress, { headers, signal: request.signal });
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    if (reply.redirected) trouble = "Your sign-in has ended. Reload the page to sign in again.";
+    else if (reply.status === 200) show(page);
+    else if (!reply.ok) trouble = page.getElementById("problem")?.textContent ?? `The registry answered ${reply.status}.`;
+  } catch {
+    trouble = "The registry does not answer, so this page may be out of date. Trying again…";
+  }
+  clearTimeout(timer);
+  if (pending !== request) return;
+  pending = null;
+  isBehind = trouble !== "";
+  say("trouble", trouble);
+  document.body.classList.remove("loading");
+}
+
+async function navigate() {
+  document.body.classList.add("loading");
+  await load({});
+  if (!pending && !isBehind) say("spoken", document.getElementById("count")?.textContent ?? "");
+}
+
+// A poll, since a stream in each tab would use up the browser's six connections to a host.
+async function poll() {
+  const began = Date.now();
+  if (!document.hidden && !pending) {
+    const wantsAll = isBehind || began - shownAt > FULL_REFRESH_MS;
+    await load({ "Callsign-Seen": wantsAll ? "none" : (document.body.dataset.revision ?? "none") });
+  }
+  // A slow registry is asked less often.
+  setTimeout(poll, Math.min(FULL_REFRESH_MS, Math.max(POLL_MS, 10 * (Date.now() - began))));
+}
+
+/** @param {HTMLFormElement} form @param {HTMLInputElement} box */
+function searchAsYouType(form, box) {
+  let timer = 0;
+  // One run of typing is one step in the browser's history.
+  let isTyping = false;
+  const search = () => {
+    clearTimeout(timer);
+    const url = new URL(address(), location.href);
+    url.searchParams.delete("page");
+    if (box.value.trim()) url.searchParams.set("q", box.value);
+    else url.searchParams.delete("q");
+    history[isTyping ? "replaceState" : "pushState"](null, "", url);
+    isTyping = true;
+    navigate();
+  };
+  const soon = () => {
+    clearTimeout(timer);
+    timer = setTimeout(search, TYPING_PAUSE_MS);
+  };
+  box.addEventListener("input", (event) => {
+    if (!(event instanceof InputEvent && event.isComposing)) soon();
+  });
+  box.addEventListener("compositionend", soon);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    search();
+  });
+  const follow = () => {
+    clearTimeout(timer);
+    isTyping = false;
+    box.value = new URLSearchParams(location.search).get("q") ?? "";
+    navigate();
+  };
+  addEventListener("popstate", () => address() !== shownAddress && follow());
+  document.addEventListener("click", (event) => {
+    const link = event.target instanceof Element ? event.target.closest("a") : null;
+    if (!link?.closest("[data-in-place]") || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    history.pushState(null, "", link.href);
+    follow();
+    const results = document.getElementById("listing");
+    if (results && results.getBoundingClientRect().top < 0) scrollTo(0, 0);
+  });
+}
+
+/** @param {Element} button @param {Element} code */
+async function copy(button, code) {
+  let isCopied = true;
+  try {
+    await navigator.clipboard.writeText(code.textContent ?? "");
+  } catch {
+    // The clipboard API exists only on https and loopback addresses.
+    getSelection()?.selectAllChildren(code);
+    isCopied = document.execCommand("copy");
+  }
+  button.textContent = isCopied ? "Copied" : "Selected";
+  say("spoken", button.textContent);
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+document.addEventListener("click", (event) => {
+  const button = event.target instanceof Element ? event.target.closest(".copy") : null;
+  if (button?.nextElementSibling) copy(button, button.nextElementSibling);
+});
+
+document.addEventListener("keydown", (event) => {
+  const isWriting = event.target instanceof Element && event.target.matches("textarea, input:not([type=radio])");
+  if (event.key !== "/" || isWriting || event.ctrlKey || event.metaKey || !searchBox) return;
+  event.preventDefault();
+  searchBox.focus();
+  searchBox.select();
+});
+
+if (searchForm && searchBox) searchAsYouType(searchForm, searchBox);
+if (document.querySelector("[data-live]")) setTimeout(poll, POLL_MS);
+document.body.classList.add("scripted");
