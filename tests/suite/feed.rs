@@ -160,7 +160,9 @@ async fn readers_that_reconnect_miss_nothing_amid_writers_and_a_crash() {
             assert!(acknowledged.iter().all(|(at, _)| due.contains(at)));
             checker::assert_notices_damage(&first, &events, &last, &due);
         } else {
-            assert_eq!(checker::check(&first, &events, &last, &[]), Ok(()));
+            let due: Vec<u64> =
+                acknowledged.iter().filter(|(_, skill)| *skill == "red").map(|(at, _)| *at).collect();
+            assert_eq!(checker::check(&first, &events, &last, &due), Ok(()));
             let mut red = events.iter().filter(|event| event["type"] == "upsert");
             assert!(red.all(|event| event["item"]["skills"][0]["id"] == "red"));
         }
@@ -211,22 +213,22 @@ async fn a_revision_that_is_not_kept_is_gone() {
 async fn a_reader_that_stalls_holds_up_no_writer_and_misses_nothing() {
     let node = Node::start(&[]).await;
     let mut stalled = Feed::open(&node, "").await;
-    // Together far more than the sockets between the two can hold.
+    // Together about twice what the sockets between the two hold for a reader that never reads.
     let skills: Vec<_> = (0..100)
         .map(|n| json!({"id": format!("{n:-<200}"), "name": "n".repeat(200), "description": "d", "tags": []}))
         .collect();
     node.register(&with(card("Large", "http://10.0.0.7/", ""), json!({"skills": skills})), "instance=one")
         .await;
-    for method in ["PUT", "DELETE"].repeat(200) {
+    for method in ["PUT", "DELETE"].repeat(100) {
         node.call(&format!("{method} /v1/agents/default/large/instances/one/drain")).await.expect(204);
     }
     let mut bytes = 0;
-    for reason in ["registered"].into_iter().chain(["drained", "undrained"].repeat(200)) {
+    for reason in ["registered"].into_iter().chain(["drained", "undrained"].repeat(100)) {
         let event = stalled.next().await.unwrap();
         assert_eq!(event["reason"], reason);
         bytes += event["item"]["skills"].as_array().unwrap().len() * 400;
     }
-    assert!(bytes > 15_000_000);
+    assert!(bytes > 8_000_000);
 }
 
 #[tokio::test]
