@@ -48,13 +48,14 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let admin_token =
         settings.admin_token.clone().map_or_else(|| settings.store.data_dir.admin_token(), Ok)?;
 
-    let mut scheduler = JobScheduler::new().await?;
     let services = assemble(&settings, store.clone(), &admin_token, listener.address, &local_url).await?;
+    let server = listener.serve(&settings, services.clone())?;
+    // After all that a wrong setting can fail, since a scheduler that is dropped buries the cause under errors.
+    let mut scheduler = JobScheduler::new().await?;
     crawl::keep_crawling(services.crawler.clone(), scheduler.clone(), settings.crawl_interval);
     rounds::start(&scheduler, &services, settings.reap_after).await?;
     let fleet = if settings.demo { Some(start_demo(&services, &admin_token).await?) } else { None };
 
-    let server = listener.serve(&settings, services.clone())?;
     let handle = server.handle();
     let mut server = tokio::spawn(server);
     settings.store.data_dir.note_url(&local_url)?;

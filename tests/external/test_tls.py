@@ -112,8 +112,9 @@ def test_it_serves_https_only(start_registry, pki):
     ],
 )
 def test_wrong_files_stop_the_start(start_registry, pki, files, cause):
-    with pytest.raises(AssertionError, match=f"(?s)did not start: .*error: .*{cause}"):
+    with pytest.raises(AssertionError, match=f"(?s)did not start: .*error: .*{cause}") as refusal:
         start_registry(**{setting: pki / name for setting, name in files.items()})
+    assert "ERROR" not in str(refusal.value)
 
 
 def test_a_company_ca_is_trusted_only_when_given(start_registry, start_site, pki):
