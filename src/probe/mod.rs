@@ -5,6 +5,6 @@ mod outcome;
 mod prober;
 mod wire;
 
-use outcome::{Outcome, Verdict};
+pub use outcome::{Outcome, Verdict};
 pub use prober::Prober;
-use wire::judge;
+pub use wire::judge;

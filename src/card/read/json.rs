@@ -49,6 +49,7 @@ fn explain(bytes: &[u8], error: &serde_json::Error) -> Refusal {
         (Some(b'<'), _) => {
             "this is HTML or XML, not JSON; check that the address leads to the card itself".to_owned()
         }
+        (Some(b'`'), _) => "the card is inside a Markdown fence; remove the lines of backticks".to_owned(),
         _ if cause.starts_with("trailing comma") => {
             format!("the card is not JSON: {cause}; remove that comma")
         }
