@@ -16,6 +16,7 @@ struct SkillsPage<'a> {
     visit: &'a Visit,
     listing: &'a Listing<'a>,
     chips: Vec<Chip<'a>>,
+    /// Each with its healthiest agent first.
     rows: Vec<SkillSummary<'a>>,
     total: usize,
     /// How many of them have no healthy agent.

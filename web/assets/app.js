@@ -189,5 +189,5 @@ document.addEventListener("keydown", (event) => {
 });
 
 if (searchForm && searchBox) searchAsYouType(searchForm, searchBox);
-if (document.querySelector("[data-live]")) setTimeout(poll, POLL_MS);
+if (document.querySelector("main [data-live]")) setTimeout(poll, POLL_MS);
 document.body.classList.add("scripted");

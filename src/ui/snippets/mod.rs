@@ -72,7 +72,7 @@ pub async fn for_agent(agent: &Agent, services: &Services) -> Snippets {
     snippets.tabs.push(("Resolve", resolve(agent, services, is_guarded)));
     if is_guarded {
         snippets.variables.push(("CALLSIGN_TOKEN".into(), "your token for this registry"));
-    } else if agent.record.kind == Kind::A2a {
+    } else {
         snippets.tabs.extend(dig(agent, services).map(|command| ("dig", command)));
     }
     snippets
