@@ -257,6 +257,14 @@ def test_snippets_call_the_demo(page, demo, name, answer):
         assert answer in output
 
 
+def test_snippets_call_an_sdk_agent_in_the_older_rest_binding(page, registry, start_agent):
+    (agent,) = registry.crawl(start_agent("0.3", binding="HTTP+JSON").url)["agents"]
+    page.goto(f"{registry.url}/agents/{agent}")
+    outputs = run_snippets(page)
+    for name in ["curl", "Python", "TypeScript"]:
+        assert "echo: What can you do?" in outputs[name]
+
+
 def test_snippets_keep_text_as_text_and_each_secret_to_its_owner(page, start_registry, stack):
     calls = []
 
