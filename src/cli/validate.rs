@@ -55,14 +55,14 @@ impl Args {
         };
         let result = serde_json::to_value(Validation::new(&edition, self.to))?;
         let warnings = items(&result["warnings"]);
-        let findings = warnings.iter().map(|warning| output::finding(&self.card, warning));
+        let mut findings = warnings.iter().map(|warning| output::finding(&self.card, warning));
         if self.format.json {
             output::json(&result)?;
         } else if self.to.is_some() {
             findings.for_each(output::note);
             output::json(&result["card"])?;
         } else {
-            findings.map(output::line).collect::<anyhow::Result<()>>()?;
+            findings.try_for_each(output::line)?;
             let card = &edition.card;
             output::line(format!(
                 "{}: {} {} (generation {}, skills: {}, auth: {}, signature: {}, warnings: {})",

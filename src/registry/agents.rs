@@ -87,9 +87,9 @@ impl Registry {
                 crawled: None,
                 replaces: None,
             };
-            Ok((agent, instance, placement.apply(draft)?))
+            Ok((agent, instance, placement.apply(draft)?, draft.revision))
         };
-        let ((agent, instance, placed), revision) = self.write(Some(caller), rule).await?;
+        let (agent, instance, placed, revision) = self.write(Some(caller), rule).await?;
         let mut warnings = edition.warnings.clone();
         if let Some((previous, replica)) = placed.follows {
             warnings.extend(history::diff(&previous.card, &edition.card, replica).warnings);
@@ -203,7 +203,7 @@ impl Registry {
             let agent = draft.agent(id.as_str()).ok_or_else(|| Problem::no_agent(&id))?;
             rule(draft, &agent)
         };
-        Ok(self.write(Some(caller), rule).await?.0)
+        self.write(Some(caller), rule).await
     }
 
     async fn edit_instance<T: Send + 'static>(

@@ -27,7 +27,7 @@ impl Registry {
             draft.set_agent(Reason::Health, &agent.id, Some(agent.with(checked)), None);
             Ok(())
         };
-        Ok(self.write(None, rule).await?.0)
+        self.write(None, rule).await
     }
 
     /// Removes pushed instances that have been down for `after`, and agents that have been empty as long.

@@ -32,7 +32,7 @@ pub use vectors::StoredVectors;
 use crate::access::Keyring;
 use crate::card::signature::{FetchedKeys, Jwk};
 use crate::catalog::Catalog;
-use crate::model::{Caller, CardRecord, Edition, Problem, Revision, sha256};
+use crate::model::{Caller, CardRecord, Edition, Problem, sha256};
 use crate::store::Store;
 use draft::Draft;
 
@@ -152,11 +152,11 @@ impl Registry {
         &self,
         actor: Option<&Caller>,
         rule: impl FnOnce(&mut Draft) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<(T, Revision), Problem> {
+    ) -> Result<T, Problem> {
         let (sender, receiver) = oneshot::channel();
         let actor = actor.map(|caller| caller.name.clone());
         let job: writer::Job = Box::new(move |draft| {
-            let outcome = draft.attempt(actor, rule).map(|value| (value, draft.revision));
+            let outcome = draft.attempt(actor, rule);
             Box::new(move || drop(sender.send(outcome)))
         });
         self.queue.send(job).await.map_err(|_| Problem::database_unavailable())?;

@@ -68,7 +68,7 @@ impl Registry {
             }
             Ok(known.is_none())
         };
-        Ok(self.write(Some(caller), rule).await?.0)
+        self.write(Some(caller), rule).await
     }
 
     /// Stores fetched cards, each with the instance that its entry has so far.
@@ -87,7 +87,7 @@ impl Registry {
             });
             Ok(refused.collect())
         };
-        Ok(self.write(None, rule).await?.0)
+        self.write(None, rule).await
     }
 
     /// Removes the instances of the entries that are `gone`, and notes the registries that the source names.
@@ -105,7 +105,7 @@ impl Registry {
                 Ok(())
             })
         };
-        Ok(self.write(None, rule).await?.0)
+        self.write(None, rule).await
     }
 
     pub async fn delete_source(&self, caller: &Caller, id: SourceId) -> Result<(), Problem> {
@@ -118,7 +118,7 @@ impl Registry {
             draft.set_source(&id, None);
             Ok(())
         };
-        Ok(self.write(Some(caller), rule).await?.0)
+        self.write(Some(caller), rule).await
     }
 }
 

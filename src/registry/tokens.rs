@@ -31,7 +31,7 @@ impl Registry {
             draft.set_token(&id, Some(record.clone()));
             Ok((id, record, secret))
         };
-        Ok(self.write(Some(caller), rule).await?.0)
+        self.write(Some(caller), rule).await
     }
 
     /// The tokens that `caller` manages.
@@ -53,7 +53,7 @@ impl Registry {
             draft.set_token(&id, None);
             Ok(())
         };
-        Ok(self.write(Some(caller), rule).await?.0)
+        self.write(Some(caller), rule).await
     }
 }
 
