@@ -72,8 +72,8 @@ pub async fn skills(Reader(caller): Reader, services: Shared, request: HttpReque
     let (filter, limit) = (params.filter()?, params.limit(200, 1000)?);
     let after = params.with("cursor", decode_cursor)?.unwrap_or_default();
     params.finish()?;
-    let state = services.catalog.read();
-    let all = state.skills(&filter, &caller);
+    let map = services.catalog.skill_map(&filter, &caller);
+    let all = map.skills();
     let rest = &all[all.partition_point(|summary| summary.key.as_str() <= after.as_str())..];
     let page = &rest[..rest.len().min(limit)];
     let next_cursor =
@@ -82,7 +82,7 @@ pub async fn skills(Reader(caller): Reader, services: Shared, request: HttpReque
         items: page.iter().map(Into::into).collect(),
         total: all.len(),
         next_cursor,
-        revision: state.revision,
+        revision: map.revision,
     })
 }
 

@@ -1,13 +1,13 @@
 //! The capability map: each skill, with the agents that have it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 
-use super::{Filter, State};
+use super::{Catalog, Filter};
 use crate::card::Skill;
-use crate::model::{Agent, Caller, Edition, Health, fold};
+use crate::model::{Agent, Caller, Edition, Health, Revision, fold};
 
 pub struct SkillSummary<'a> {
     /// The folded id, by which skills are merged and ordered.
@@ -24,12 +24,31 @@ impl SkillSummary<'_> {
     }
 }
 
-impl State {
+/// The agents that matched a filter at one revision. Going through all their skills takes too long to be done
+/// while writes wait.
+pub struct SkillMap<'a> {
+    pub revision: Revision,
+    filter: &'a Filter,
+    agents: Vec<Arc<Agent>>,
+}
+
+impl Catalog {
+    pub fn skill_map<'a>(&self, filter: &'a Filter, caller: &Caller) -> SkillMap<'a> {
+        let state = self.read();
+        let (revision, mut agents) =
+            (state.revision, Vec::from_iter(filter.apply(&state.agents, caller).cloned()));
+        drop(state);
+        agents.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        SkillMap { revision, filter, agents }
+    }
+}
+
+impl SkillMap<'_> {
     /// The skills of the instances that match, in order.
-    pub fn skills<'a>(&'a self, filter: &'a Filter, caller: &'a Caller) -> Vec<SkillSummary<'a>> {
-        let mut skills: BTreeMap<CompactString, SkillSummary> = BTreeMap::new();
-        for agent in self.agents.after("").filter(|agent| filter.matches(agent, caller)) {
-            for (edition, health) in offers(agent, filter) {
+    pub fn skills(&self) -> Vec<SkillSummary<'_>> {
+        let mut skills: HashMap<CompactString, SkillSummary> = HashMap::default();
+        for agent in &self.agents {
+            for (edition, health) in offers(agent, self.filter) {
                 for skill in &edition.card.skills {
                     let summary = skills.entry(fold(&skill.id)).or_insert_with_key(|key| SkillSummary {
                         key: key.clone(),
@@ -43,7 +62,9 @@ impl State {
                 }
             }
         }
-        skills.into_values().collect()
+        let mut skills: Vec<SkillSummary> = skills.into_values().collect();
+        skills.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        skills
     }
 }
 

@@ -34,8 +34,8 @@ pub async fn show(visit: &Visit) -> Reply {
     if let Some(reply) = visit.unchanged(|_| true) {
         return Ok(reply);
     }
-    let state = visit.services.catalog.read();
-    let mut skills = state.skills(&query.filter, &visit.caller);
+    let map = visit.services.catalog.skill_map(&query.filter, &visit.caller);
+    let mut skills = map.skills();
     if let Some(text) = query.text.as_deref().map(fold) {
         let has_text = |name: &str| fold(name).contains(text.as_str());
         skills.retain(|row| has_text(&row.skill.id) || has_text(&row.skill.name));
