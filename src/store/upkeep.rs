@@ -19,15 +19,15 @@ impl Store {
 
     /// Drops old audit entries, cards that nothing refers to, and stale shared data.
     pub async fn tidy(&self, most_vectors: usize) -> Result<()> {
-        within(LONGEST_ROUND, self.trim_audit()).await?;
+        within(LONGEST_ROUND, self.trim_audit(KEPT_AUDIT_ENTRIES)).await?;
         within(LONGEST_ROUND, self.collect_cards()).await?;
         within(LONGEST_ROUND, self.forget_stale(i64::try_from(most_vectors).unwrap_or(i64::MAX))).await
     }
 
-    async fn trim_audit(&self) -> Result<()> {
+    async fn trim_audit(&self, kept: i64) -> Result<()> {
         let oldest: Option<i64> =
             sqlx::query_scalar("SELECT seq FROM audit ORDER BY seq DESC LIMIT 1 OFFSET $1")
-                .bind(KEPT_AUDIT_ENTRIES)
+                .bind(kept)
                 .fetch_optional(&self.readers)
                 .await?;
         if let Some(oldest) = oldest {
@@ -68,5 +68,68 @@ impl Store {
             "DELETE FROM cards WHERE digest IN ({rows}) AND unused_at < (SELECT MIN(seq) FROM changes)";
         with_rows(connection, delete, expired.iter().map(|digest| [text(digest)]).collect()).await?;
         writing.commit(&[], &[]).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Location;
+
+    async fn store_with(rows: &'static str) -> (Store, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&Location::new(None, folder.path()).unwrap()).await.unwrap();
+        run(&store, rows).await;
+        (store, folder)
+    }
+
+    async fn run(store: &Store, sql: &'static str) {
+        sqlx::raw_sql(sql).execute(&store.writers).await.unwrap();
+    }
+
+    async fn column(store: &Store, sql: &'static str) -> Vec<String> {
+        sqlx::query_scalar(sql).fetch_all(&store.readers).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_card_goes_only_when_neither_an_agent_nor_the_log_needs_it() {
+        let (store, _folder) = store_with(
+            "INSERT INTO cards (digest, bytes) VALUES \
+                 ('earlier', x'00'), ('last', x'00'), ('reused', x'00'), ('running', x'00'), ('unused', x'00');
+             INSERT INTO agents VALUES ('a', NULL, ''), ('b', 'last', '');
+             INSERT INTO instances VALUES ('a', '1', 'running', '');
+             INSERT INTO revisions VALUES ('a', 'earlier', 1, '');
+             INSERT INTO changes VALUES (1, ''), (2, ''); UPDATE registry SET seq = 2",
+        )
+        .await;
+        let tidied = async |kept_changes| {
+            store.trim_log(kept_changes).await.unwrap();
+            store.tidy(0).await.unwrap();
+            column(&store, "SELECT digest FROM cards ORDER BY digest").await
+        };
+        assert_eq!(tidied(2).await.len(), 5);
+        run(&store, "INSERT INTO changes VALUES (3, ''); UPDATE registry SET seq = 3").await;
+        run(&store, "INSERT INTO instances VALUES ('a', '2', 'reused', '')").await;
+        assert_eq!(tidied(2).await.len(), 5);
+        assert_eq!(tidied(1).await, ["earlier", "last", "reused", "running"]);
+    }
+
+    #[tokio::test]
+    async fn the_oldest_audit_entries_vectors_and_observations_go() {
+        let (store, _folder) = store_with(
+            "INSERT INTO audit VALUES (1, NULL, 'first'), (5, NULL, 'second'), (9, NULL, 'third');
+             INSERT INTO vectors VALUES ('recent', x'00', 2), ('forgotten', x'00', 1);
+             INSERT INTO observations SELECT 'probe fresh', now_ms, '' FROM clock;
+             INSERT INTO observations SELECT 'probe of yesterday', now_ms - 86400000, '' FROM clock;
+             INSERT INTO observations SELECT 'crawl of yesterday', now_ms - 86400000, '' FROM clock;
+             INSERT INTO observations VALUES ('crawl of long ago', 0, '')",
+        )
+        .await;
+        store.trim_audit(2).await.unwrap();
+        store.tidy(1).await.unwrap();
+        assert_eq!(column(&store, "SELECT record FROM audit ORDER BY seq").await, ["second", "third"]);
+        assert_eq!(column(&store, "SELECT digest FROM vectors").await, ["recent"]);
+        let observed = column(&store, "SELECT subject FROM observations ORDER BY subject").await;
+        assert_eq!(observed, ["crawl of yesterday", "probe fresh"]);
     }
 }
