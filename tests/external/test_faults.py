@@ -1,0 +1,187 @@
+"""Clients work against three nodes while faults strike. CALLSIGN_FAULTS sets how many, CALLSIGN_FAULT_SEED which."""
+
+import os
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import promises
+import pytest
+from link import Link
+from promises import CHECKERS, Event, History, Lookup, Write
+from support import eventually
+from workload import LEASE_SECONDS, Workload, listing
+
+COUNT = int(os.environ.get("CALLSIGN_FAULTS", "8"))
+SEED = int(os.environ.get("CALLSIGN_FAULT_SEED", "1"))
+
+
+class Faults:
+    """Each returns once its cause is gone. Its effects may last into the next."""
+
+    def __init__(self, postgres, links, nodes, history):
+        self.postgres, self.links, self.nodes, self.history = postgres, links, nodes, history
+        self.choices = random.Random(SEED)
+
+    def strike(self, count):
+        deck = [self.kill_a_node, self.kill_two_nodes, self.restart_postgres, self.crash_postgres_for_a_whole_lease]
+        deck += [self.cut_connections, self.freeze_connections, self.lose_a_commits_answer, self.freeze_in_a_commit]
+        struck = []
+        # Dealt, not drawn, so that a short run has every kind.
+        while len(struck) < count:
+            struck += self.choices.sample(deck, len(deck))
+        for fault in struck[:count]:
+            fault(self.choices.randrange(3))
+            time.sleep(self.choices.uniform(0.3, 1.2))
+        return Counter(fault.__name__ for fault in struck[:count])
+
+    def kill_a_node(self, *chosen):
+        since = time.monotonic()
+        for n in chosen:
+            self.nodes[n].kill()
+        time.sleep(self.choices.uniform(0, 0.5))
+        for n in chosen:
+            # Any connection may have taken the old port meanwhile.
+            self.nodes[n].settings["listen"] = "127.0.0.1:0"
+            self.nodes[n].http.close()
+            self.nodes[n].start()
+            self.history.deaths.append((n, since, time.monotonic()))
+
+    def kill_two_nodes(self, n):
+        self.kill_a_node(n, (n + 1) % 3)
+
+    def restart_postgres(self, _):
+        self.postgres.stop("fast")
+        self.postgres.start()
+
+    def crash_postgres_for_a_whole_lease(self, _):
+        self.postgres.stop("immediate")
+        time.sleep(LEASE_SECONDS)
+        self.postgres.start()
+
+    def cut_connections(self, n):
+        for link in self.links[: n + 1]:
+            link.cut()
+
+    def freeze_connections(self, n):
+        self.links[n].freeze()
+        time.sleep(self.choices.uniform(0.5, 2.5))
+        self.links[n].thaw()
+
+    def lose_a_commits_answer(self, n):
+        self._at_commit(self.links[n], "lose the answer")
+
+    def freeze_in_a_commit(self, n):
+        self._at_commit(self.links[n], "freeze")
+        eventually(lambda: self.links[n].frozen, "the link is frozen")
+        self.links[n].thaw()
+
+    def _at_commit(self, link, fault):
+        link.at_commit = fault
+        eventually(lambda: link.at_commit is None, "the node commits a change", 90)
+
+
+def test_the_promises_hold_under_faults(postgres, stack, start_registry):
+    links = [stack.enter_context(Link(postgres)) for _ in range(3)]
+    nodes = [start_registry(database_url=link.url) for link in links]
+    work = Workload(nodes, SEED)
+    history = work.history
+    for node in nodes:
+        eventually(lambda node=node: listing(node)[0] == history.start, "the nodes start out equal")
+        node.await_index()
+    for name in ("holder-0", "holder-1", "holder-2", "abandoned"):
+        work.take_lease(name)
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(12) as pool:
+        writers = [pool.submit(work.write, n) for n in range(3)]
+        others = [pool.submit(client, n) for client in (work.hold_lease, work.look_up, work.watch) for n in range(3)]
+        try:
+            struck = Faults(postgres, links, nodes, history).strike(COUNT)
+            work.writes_end.set()
+            for writer in writers:
+                writer.result()
+            # Otherwise it would prove nothing that the other leases stayed.
+            eventually(lambda: not nodes[0].get("/v1/agents/default/abandoned")["instances"], "an unheld lease ends")
+            witness = start_registry(database_url=postgres.url)
+            deadline = time.monotonic() + 30
+            while time.monotonic() < deadline:
+                history.ends = [listing(node) for node in (witness, *nodes)]
+                places = [end for end, _ in history.ends] + [feed[-1].position for feed in history.feeds if feed]
+                if len(set(places)) == 1:
+                    break
+                time.sleep(0.2)
+        finally:
+            work.writes_end.set()
+            work.reads_end.set()
+    for other in others:
+        other.result()
+
+    done = {
+        "acknowledged writes": sum(write.acknowledged for write in history.writes),
+        "writes refused or in doubt": sum(not write.acknowledged for write in history.writes),
+        "renewals": sum(status == 200 for _, status in history.renewals),
+        "answered lookups": sum(not lookup.failure for lookup in history.lookups),
+        "events for each watcher": min(len(feed) for feed in history.feeds),
+    }
+    print(f"seed {SEED}, {COUNT} faults in {time.monotonic() - began:.0f} s: {dict(struck)}\n{done}")
+    assert {checker.__name__: breaches for checker in CHECKERS if (breaches := checker(history))} == {}
+    assert min(done.values()) > 0
+
+
+def sound_history():
+    """Two writes to `a`, one in doubt to `b` that was stored, and a lookup that failed on a dead node."""
+    events = [Event(2, "a", "1", "registered"), Event(3, "a", "2", "updated"), Event(4, "b", "1", "registered")]
+    return History(
+        start=1,
+        first_listing={"held": "1"},
+        writes=[Write("a", "1", True, 2), Write("a", "2", True, 3), Write("b", "1", False)],
+        feeds=[list(events), list(events)],
+        renewals=[("held", 200), ("held", 503)],
+        lookups=[Lookup(0, 1, 2, None), Lookup(1, 5, 6, "refused")],
+        deaths=[(1, 5.5, 7)],
+        ends=[(4, {"held": "1", "a": "2", "b": "1"}) for _ in range(3)],
+    )
+
+
+def test_a_sound_history_passes():
+    assert [checker(sound_history()) for checker in CHECKERS] == [[]] * len(CHECKERS)
+
+
+BREAKAGES = {
+    promises.no_acknowledged_write_is_lost: [
+        lambda h: h.ends[0][1].update(a="1"),
+        lambda h: h.ends[0][1].pop("a"),
+        lambda h: h.writes.append(Write("b", None, True)),
+        lambda h: h.writes.insert(0, Write("a", "0", True, 2)),
+    ],
+    promises.all_nodes_converge: [
+        lambda h: h.ends[2][1].pop("b"),
+        lambda h: h.ends.append((3, h.ends[0][1])),
+    ],
+    promises.no_watcher_sees_a_gap: [
+        lambda h: h.feeds[1].pop(0),
+        lambda h: h.feeds[1].pop(),
+        lambda h: h.feeds[1].append(h.feeds[1][-1]),
+        lambda h: h.feeds[1].insert(0, h.feeds[1].pop()),
+        lambda h: h.feeds[1].__setitem__(2, Event(4, "b", "9", "registered")),
+        lambda h: h.refusals.append("410"),
+    ],
+    promises.no_live_lease_is_evicted: [
+        lambda h: h.renewals.append(("held", 404)),
+        lambda h: h.feeds[0].append(Event(5, "held", "1", "expired")),
+    ],
+    promises.lookups_on_surviving_nodes_never_fail: [
+        lambda h: h.lookups.append(Lookup(0, 5, 6, "503")),
+        lambda h: h.lookups.append(Lookup(1, 8, 9, "503")),
+    ],
+}
+
+
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_each_checker_fails_on_a_broken_history(checker):
+    for n, breakage in enumerate(BREAKAGES[checker]):
+        history = sound_history()
+        breakage(history)
+        assert checker(history), f"breakage {n} went unnoticed"
