@@ -1,0 +1,22 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/source/target \
+    cargo build --release --locked && cp target/release/callsign /callsign && mkdir /data
+
+# The C library and the root certificates, without a shell.
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /callsign /usr/local/bin/callsign
+COPY --from=build --chown=65532:65532 /data /var/lib/callsign
+# A number, so that Kubernetes can tell that it is not root.
+USER 65532:65532
+ENV CALLSIGN_LISTEN=0.0.0.0:8650
+ENV CALLSIGN_DNS_LISTEN=0.0.0.0:8653
+ENV CALLSIGN_DATA_DIR=/var/lib/callsign
+ENV XDG_CACHE_HOME=/var/lib/callsign/cache
+VOLUME /var/lib/callsign
+EXPOSE 8650 8653/udp 8653/tcp
+HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["callsign", "ready"]
+ENTRYPOINT ["callsign"]
+CMD ["serve"]
