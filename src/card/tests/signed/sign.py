@@ -2,6 +2,7 @@
 
 Run once in each of three environments: `a2a-sdk[signing]` 0.3.26, 1.1.2 and 1.4.1. Only public keys are written.
 """
+
 import json
 from importlib.metadata import version
 from pathlib import Path
@@ -32,7 +33,9 @@ keys = {"ES256": ec.generate_private_key(ec.SECP256R1())}
 if SDK == "1.4.1":
     keys |= {"RS256": rsa.generate_private_key(65537, 2048), "EdDSA": ed25519.Ed25519PrivateKey.generate()}
 fixture = {
-    "keys": [get_algorithm_by_name(alg).to_jwk(key.public_key(), as_dict=True) | {"kid": alg} for alg, key in keys.items()],
+    "keys": [
+        get_algorithm_by_name(alg).to_jwk(key.public_key(), as_dict=True) | {"kid": alg} for alg, key in keys.items()
+    ],
     "cards": [signed(key, alg) for alg, key in keys.items()],
 }
 (HERE / f"python-{SDK}.json").write_text(json.dumps(fixture, ensure_ascii=False) + "\n", encoding="utf-8")
