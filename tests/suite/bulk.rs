@@ -4,7 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Node, Run, card, run, with};
+use crate::feed::Feed;
+use crate::support::{Agent, Node, Run, card, each, run, with};
 
 fn named(name: &str) -> Value {
     card(name, "https://agents.example/a2a", "work")
@@ -63,9 +64,10 @@ async fn an_export_is_read_back_without_loss() {
     assert_eq!(push.bearer_auth(crate::support::ADMIN).body(odd).send().await.unwrap().status(), 201);
     first.register(&live.card(), &format!("{query}&instance=b")).await;
     first.register(&card("Empty", &live.url, "work"), "instance=x").await;
-    let source = json!({"url": live.base, "schedule": "1h", "labels": {"by": "crawl"}});
+    let source =
+        json!({"url": live.base, "schedule": "1h", "labels": {"by": "crawl"}, "visibility": "private"});
     first.send("POST /v1/sources", &source).await.expect(201);
-    first.send("PATCH /v1/agents/default/live", &json!({"visibility": "private"})).await.expect(200);
+    first.send("PATCH /v1/agents/default/live", &json!({"visibility": "public"})).await.expect(200);
     let crawled =
         first.get("/v1/agents/default/live").await["instances"][0]["id"].as_str().unwrap().to_owned();
     for line in [
@@ -93,6 +95,23 @@ async fn an_export_is_read_back_without_loss() {
         };
         assert_eq!(facts(&first).await, facts(&second).await, "{id}");
     }
+}
+
+#[tokio::test]
+async fn a_private_agent_of_a_public_source_is_never_shown_by_an_import() {
+    let (origin, desk) = (Node::start(&[]).await, Agent::start("Desk", "work"));
+    let (first, second) = (Node::probing(&[]).await, Node::probing(&[]).await);
+    origin.register(&desk.card(), "").await;
+    first.crawl(&origin.url).await;
+    first.send("PATCH /v1/agents/default/desk", &json!({"visibility": "private"})).await.expect(200);
+
+    let mut feed = Feed::open(&second, "").await;
+    let done = import(&second, "all.jsonl", first.cli(&["export"]).await.out).await;
+    assert!(done.code == 0 && done.err.contains("start private"), "{done:?}");
+    assert_eq!(feed.summary().await, "upsert default/callsign visibility");
+    let shown = second.call_as(None, "GET /v1/agents", &Value::Null).await.expect(200);
+    assert_eq!(each(&shown["items"], "id"), ["default/callsign"]);
+    assert_eq!(second.list("").await, ["default/callsign", "default/desk"]);
 }
 
 #[tokio::test]

@@ -1,12 +1,12 @@
 //! `callsign import`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::ensure;
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::input::{self, Content, Item};
 use super::record::{Agent, Record, Source};
@@ -80,6 +80,11 @@ fn is_source(item: &Item) -> bool {
     }
 }
 
+/// What a crawl had to skip.
+fn problems(reply: &Value) -> Vec<String> {
+    items(&reply["problems"]).iter().map(text).collect()
+}
+
 struct Importer {
     client: Client,
     flags: Place,
@@ -95,24 +100,23 @@ impl Importer {
         }
     }
 
-    /// Returns what a crawl had to skip.
+    /// Returns warnings.
     async fn import(&self, content: Result<Content, String>) -> anyhow::Result<Vec<String>> {
         let client = &self.client;
-        let reply = match content.map_err(anyhow::Error::msg)? {
-            Content::Card(card) => json(client, self.flags.push(client, card)).await?,
-            Content::Url(url) => json(client, self.flags.crawl(client, &url, None)).await?,
+        match content.map_err(anyhow::Error::msg)? {
+            Content::Card(card) => Ok(problems(&json(client, self.flags.push(client, card)).await?)),
+            Content::Url(url) => Ok(problems(&json(client, self.flags.crawl(client, &url, None)).await?)),
             Content::Exported(record) => {
                 ensure!(
                     self.flags.name.is_none(),
                     "--name does not apply to an export, which has its own names"
                 );
                 match *record {
-                    Record::Agent(agent) => return self.agent(agent).await.map(|()| Vec::new()),
-                    Record::Source(source) => self.source(source).await?,
+                    Record::Agent(agent) => self.agent(agent).await.map(|()| Vec::new()),
+                    Record::Source(source) => self.source(source).await,
                 }
             }
-        };
-        Ok(items(&reply["problems"]).iter().map(text).collect())
+        }
     }
 
     /// An exported place, with the flags laid over it.
@@ -171,23 +175,31 @@ impl Importer {
         outcome
     }
 
-    async fn source(&self, source: Source) -> anyhow::Result<serde_json::Value> {
+    async fn source(&self, mut source: Source) -> anyhow::Result<Vec<String>> {
         let client = &self.client;
-        let place = Place {
-            name: source.name,
-            ..self.place(&source.namespace, source.visibility.as_ref(), source.labels)
-        };
-        let crawled = json(client, place.crawl(client, &source.url, source.schedule.as_deref())).await?;
+        if self.flags.visibility.is_some() {
+            source.edits.values_mut().for_each(|edit| edit.visibility = None);
+        }
+        // An agent that was public for a moment can still be read in the change feed, so all start private.
+        let is_veiled = source.edits.values().any(|edit| edit.visibility.as_deref() == Some("private"));
+        let visibility = if is_veiled { Some("private".into()) } else { source.visibility };
+        let place =
+            Place { name: source.name, ..self.place(&source.namespace, visibility.as_ref(), source.labels) };
+        let reply = send(client, place.crawl(client, &source.url, source.schedule.as_deref())).await?;
+        let is_new = reply.status() == StatusCode::CREATED;
+        let crawled: Value = reply.json().await.map_err(|error| client.unreachable(error))?;
+
+        let mut unedited: BTreeSet<String> = items(&crawled["agents"]).iter().map(text).collect();
         let mut lost = Vec::new();
         for (name, edit) in source.edits {
             let id = format!("{}/{name}", text(&crawled["namespace"]));
-            if !items(&crawled["agents"]).iter().any(|found| *found == id) {
+            if !unedited.contains(&id) {
                 lost.push(id);
                 continue;
             }
-            if let Some(visibility) = edit.visibility.filter(|_| self.flags.visibility.is_none()) {
-                let request = client.request(Method::PATCH, &format!("/v1/agents/{id}"));
-                send(client, request.json(&json!({"visibility": visibility}))).await?;
+            if let Some(visibility) = edit.visibility {
+                self.set_visibility(&id, &visibility).await?;
+                unedited.remove(&id);
             }
             for instance in edit.drained {
                 match self.drain(&id, &instance).await {
@@ -196,12 +208,25 @@ impl Importer {
                 }
             }
         }
+        // A private agent that is lost may be among the others, under a new name.
         ensure!(
             lost.is_empty(),
             "the source was added, but no longer gives {} as exported: check visibility and draining",
             lost.join(", ")
         );
-        Ok(crawled)
+        let mut warnings = problems(&crawled);
+        if is_veiled && is_new {
+            for id in unedited {
+                self.set_visibility(&id, "public").await?;
+            }
+            warnings.push("it has private agents, so those that it finds from now on start private".into());
+        }
+        Ok(warnings)
+    }
+
+    async fn set_visibility(&self, agent: &str, visibility: &str) -> Result<(), client::Error> {
+        let request = self.client.request(Method::PATCH, &format!("/v1/agents/{agent}"));
+        send(&self.client, request.json(&json!({"visibility": visibility}))).await.map(drop)
     }
 
     async fn drain(&self, agent: &str, instance: &str) -> Result<(), client::Error> {
