@@ -35,7 +35,8 @@ impl Route {
     }
 }
 
-pub fn mount(config: &mut web::ServiceConfig, routes: Vec<Route>, metrics: &Metrics) {
+/// `lost` answers a browser that asks for a path which no route has.
+pub fn mount(config: &mut web::ServiceConfig, routes: Vec<Route>, lost: Route, metrics: &Metrics) {
     let mut paths: IndexMap<String, Vec<Route>> = IndexMap::new();
     for route in routes {
         paths.entry(route.path.clone()).or_default().push(route);
@@ -48,7 +49,14 @@ pub fn mount(config: &mut web::ServiceConfig, routes: Vec<Route>, metrics: &Metr
         config.service(resource.wrap_fn(move |request, service| observe(request, service, meter.clone())));
     }
     let meter = metrics.meter("other");
-    let rest = web::resource("/{rest:.*}").to(no_route);
+    let is_browser = guard::fn_guard(|request| {
+        request
+            .head()
+            .headers()
+            .get(header::ACCEPT)
+            .is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html"))
+    });
+    let rest = web::resource(lost.path).route(lost.route.guard(is_browser)).to(no_route);
     config.service(rest.wrap_fn(move |request, service| observe(request, service, meter.clone())));
 }
 

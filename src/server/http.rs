@@ -54,7 +54,7 @@ impl Listener {
         let interop = web::Data::new(Interop::new(&settings.interop, services.clone())?);
         let app = move || {
             let app = App::new().app_data(services.clone()).app_data(interop.clone());
-            app.configure(|config| api::mount(config, routes(), &services.metrics))
+            app.configure(|config| api::mount(config, routes(), ui::lost(), &services.metrics))
         };
         let server = HttpServer::new(app)
             .keep_alive(KEEP_ALIVE)

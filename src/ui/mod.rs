@@ -22,6 +22,7 @@ use actix_web::http::Method;
 use actix_web::{HttpRequest, web};
 
 use crate::api::{Reply, Route, Shared};
+use crate::model::Problem;
 use form::Form;
 use visit::{Entry, Visit};
 
@@ -46,6 +47,16 @@ pub fn routes() -> Vec<Route> {
         page("/sign-in/callback", Entry::Anyone, sign_in::from_provider),
         action("/sign-out", Entry::Anyone, sign_in::sign_out),
     ]
+}
+
+/// The page for every other path.
+pub fn lost() -> Route {
+    page("/{rest:.*}", Entry::Anyone, async |visit| {
+        Err(Problem::not_found(
+            format_args!("page {:?}", visit.request.path()),
+            "Try the catalogue's search.",
+        ))
+    })
 }
 
 fn page(path: &str, entry: Entry, show: impl AsyncFn(&Visit) -> Reply + Copy + 'static) -> Route {

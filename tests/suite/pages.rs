@@ -333,3 +333,11 @@ async fn an_agents_page_shows_its_history_and_answers_polls_briefly() {
     let gaps = browser.open(&node, "/skills?gaps=true&q=ORD").await.text;
     assert!(gaps.contains("No healthy agent") && gaps.contains("Does orders") && !gaps.contains("Does echo"));
 }
+
+#[tokio::test]
+async fn an_unknown_path_gives_a_browser_a_page_and_a_program_a_problem() {
+    let node = Node::start(&[]).await;
+    let page = Reply::to(node.request(Method::GET, "/agent/desk").header("accept", "text/html,*/*")).await;
+    assert_eq!((page.status, between(&page.text, "<h1>", "</h1>")), (404, vec!["Not found"]));
+    assert!(node.call("GET /agent/desk").await.problem(404, "not_found").contains("/docs"));
+}
