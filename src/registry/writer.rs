@@ -39,7 +39,7 @@ pub async fn run(registry: Arc<Registry>, mut queue: mpsc::Receiver<Job>) {
         was_away |= queue_emptied.elapsed() > DOWNTIME;
         let watch_leases = leases_due <= Instant::now() && registry.catalog.read().agents.leases() > 0;
         let round = if watch_leases || !jobs.is_empty() {
-            commit(&registry, jobs, watch_leases.then_some(was_away)).await
+            commit(&registry, jobs, &mut queue, watch_leases.then_some(was_away)).await
         } else if registry.store.is_shared() || !registry.database_answers() {
             registry.follow().await
         } else {
@@ -66,7 +66,12 @@ pub async fn run(registry: Arc<Registry>, mut queue: mpsc::Receiver<Job>) {
 }
 
 /// `leases` is set in rounds that end leases, to whether they get a new period of grace in any case.
-async fn commit(registry: &Registry, jobs: Vec<Job>, leases: Option<bool>) -> anyhow::Result<()> {
+async fn commit(
+    registry: &Registry,
+    mut jobs: Vec<Job>,
+    queue: &mut mpsc::Receiver<Job>,
+    leases: Option<bool>,
+) -> anyhow::Result<()> {
     let mut writing = registry.store.begin().await?;
     if !registry.is_near(writing.revision) {
         drop(writing);
@@ -78,6 +83,8 @@ async fn commit(registry: &Registry, jobs: Vec<Job>, leases: Option<bool>) -> an
         Some(grace) => writing.watch_leases(grace || writing.leases_unwatched > DOWNTIME).await?,
         None => Vec::new(),
     };
+    // Writes that came while the lock was taken share this commit, instead of waiting for the next.
+    jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(LARGEST_BATCH - jobs.len()));
     let mut draft = Draft::new(&registry.catalog, &registry.keyring);
     let answers: Vec<_> = jobs.into_iter().map(|job| job(&mut draft)).collect();
     for (agent, instance) in expired {
