@@ -17,6 +17,28 @@ pub fn same_key(left: &str, right: &str) -> bool {
     first(left) == first(right) && letters(left).eq(letters(right))
 }
 
+/// The words of a key or label, folded: `a2aHealth`, `a2a_health` and `A2A health` give the same two.
+pub fn parts(text: &str) -> Vec<CompactString> {
+    let mut parts = vec![CompactString::default()];
+    let mut follows_lower = false;
+    for c in text.chars() {
+        if !c.is_alphanumeric() || (follows_lower && c.is_uppercase()) {
+            parts.push(CompactString::default());
+        }
+        if let Some(part) = parts.last_mut().filter(|_| c.is_alphanumeric()) {
+            part.push(c.to_ascii_lowercase());
+        }
+        follows_lower = c.is_lowercase();
+    }
+    parts.retain(|part| !part.is_empty());
+    parts
+}
+
+/// Whether one of `words` is a whole word of `text`.
+pub fn has_word(text: &str, words: &[&str]) -> bool {
+    parts(text).iter().any(|part| words.contains(&part.as_str()))
+}
+
 pub fn contains_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.contains(word))
 }

@@ -7,19 +7,21 @@ use url::{Host, Url};
 
 use super::fields::{Reader, words};
 use super::secrets;
-use crate::card::text::contains_any;
+use crate::card::text::{contains_any, fold};
 use crate::card::{Binding, Code};
 
 const MAX_LENGTH: usize = 2048;
 /// Schemes that only a custom binding can use.
 const CUSTOM_SCHEMES: &[&str] = &["ws", "wss", "mqtt", "mqtts", "amqp", "amqps", "nats", "kafka", "slim"];
 const CODE_HOSTS: &[&str] = &["github.com", "gitlab.com", "bitbucket.org", "raw.githubusercontent.com"];
+const SECRET_PARAMETERS: &[&str] =
+    &["apikey", "xapikey", "token", "accesstoken", "authtoken", "secret", "clientsecret", "password"];
 const NOT_A_URL: &str = "is not a full URL; write one such as `https://agent.example/a2a`";
 
 pub struct Address {
     pub url: String,
     pub foreign_loopback: bool,
-    /// It held a user name or password, which was removed.
+    /// It held a credential, which was removed.
     pub had_credentials: bool,
 }
 
@@ -51,7 +53,7 @@ pub fn resolve(
         );
         changed = true;
         let mut url = base.join(written).map_err(|_| NOT_A_URL)?;
-        remove_credentials(&mut url);
+        remove_user(&mut url);
         url
     } else {
         Url::parse(written).ok().filter(|_| written.contains("://")).ok_or(NOT_A_URL)?
@@ -81,7 +83,7 @@ pub fn resolve(
     Ok(Address { url, foreign_loopback, had_credentials })
 }
 
-/// An absolute http or https URL, without any user name or password.
+/// An absolute http or https URL, without any credential.
 pub fn web_link(reader: &mut Reader, place: &Value, text: &str) -> Option<String> {
     if text.len() > MAX_LENGTH || has_stray_characters(text) || !text.contains("://") {
         return None;
@@ -111,15 +113,16 @@ fn is_host_and_port(text: &str) -> bool {
     !text.contains('/') && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }
 
-/// A path. A bare word, a host without a scheme and a path on somebody's disk are not.
+/// A path. A bare word, `n/a`, `jsonrpc/2.0`, a host without a scheme and a path on somebody's disk are not.
 fn is_relative(text: &str) -> bool {
     let is_path_step =
         |step: &str| step.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-');
     let is_on_disk = ["/Users/", "/home/", "/tmp/"].iter().any(|folder| text.starts_with(folder));
-    let first = text.split_once('/').map(|(first, _)| first);
+    let Some((first, rest)) = text.split_once('/') else { return false };
+    let is_word =
+        text == "n/a" || (!rest.is_empty() && rest.bytes().all(|b| b.is_ascii_digit() || b == b'.'));
     !is_on_disk
-        && first
-            .is_some_and(|first| matches!(first, "." | "..") || (is_path_step(first) && first != "localhost"))
+        && (matches!(first, "" | "." | "..") || (is_path_step(first) && first != "localhost" && !is_word))
 }
 
 fn suits(scheme: &str, binding: &Binding) -> bool {
@@ -131,6 +134,18 @@ fn suits(scheme: &str, binding: &Binding) -> bool {
 }
 
 fn remove_credentials(url: &mut Url) -> bool {
+    let is_secret = |pair: &&str| {
+        pair.split_once('=').is_some_and(|(name, _)| SECRET_PARAMETERS.contains(&fold(name).as_str()))
+    };
+    let query = url.query().unwrap_or_default().to_owned();
+    let (secret, rest): (Vec<_>, Vec<_>) = query.split('&').partition(is_secret);
+    if !secret.is_empty() {
+        url.set_query((!rest.is_empty()).then_some(&rest.join("&")).map(String::as_str));
+    }
+    remove_user(url) || !secret.is_empty()
+}
+
+fn remove_user(url: &mut Url) -> bool {
     let had_any = !url.username().is_empty() || url.password().is_some();
     had_any && url.set_password(None).and_then(|()| url.set_username("")).is_ok()
 }

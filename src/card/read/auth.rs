@@ -8,7 +8,7 @@ use super::endpoints::Endpoints;
 use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::generation::Shape;
 use super::legacy_auth::Statement;
-use super::{exact, schemes, secrets};
+use super::{exact, schemes, secrets, stray_endpoints};
 use crate::card::{AuthKind, Code, Generation, Grant, Refusal, Requirement, Scheme, Security, Skill};
 
 pub const MAX_SCHEMES: usize = 64;
@@ -29,7 +29,13 @@ pub fn read(
 ) -> Result<Option<Box<Security>>, Refusal> {
     let mut known = Known { is_v1: shape.generation == Generation::V1, ..Known::default() };
     let definitions = document.field(reader, "securitySchemes");
-    for value in document.all("securitySchemes") {
+    let containers = stray_endpoints::containers(document);
+    let capabilities = document.peek("capabilities");
+    let nooks = || endpoints.entries.iter().chain(&containers).copied().chain(capabilities);
+    let nested =
+        nooks().chain(document.peek("security")).filter_map(|holder| peek(holder, "securitySchemes"));
+    let nested: Vec<_> = nested.inspect(|value| reader.misplaced(value, "securitySchemes")).collect();
+    for value in document.all("securitySchemes").chain(nested) {
         known.define_all(reader, value)?;
     }
 
@@ -37,24 +43,32 @@ pub fn read(
     for holder in document.layers().chain(endpoints.entries.iter().copied()) {
         legacy.read_fields(reader, holder, shape.generation == Generation::V01);
     }
+    for container in &containers {
+        legacy.read_beside_addresses(reader, container);
+    }
     // A flag there says what the agent supports; only a description says what it needs.
     let describes_auth =
         |flags: &&Value| peek(flags, "authentication").is_some_and(|value| truth(value).is_none());
-    if let Some(capabilities) = document.peek("capabilities").filter(describes_auth) {
+    if let Some(capabilities) = capabilities.filter(describes_auth) {
         legacy.read_fields(reader, capabilities, false);
+    } else if let Some(capabilities) = capabilities {
+        legacy.read_demands(reader, capabilities);
     }
+    let may_be_open = !legacy.says_required;
     let legacy_is_open = legacy.admits_anybody() && known.schemes.is_empty();
     known.merge(legacy.into_schemes())?;
 
     let mut requirements = Vec::new();
-    for layer in document.layers() {
+    for holder in document.layers().chain(endpoints.entries.iter().copied()) {
         if requirements.is_empty() {
-            requirements = known.requirements(reader, layer)?;
+            requirements = known.requirements(reader, holder)?;
         }
     }
     if endpoints.had_credentials && known.schemes.is_empty() {
         known.add(schemes::unspecified("auth"))?;
     }
+    // A scheme that only a skill names lets nobody into the rest, unless the card names no other.
+    let of_card = Some(known.schemes.len()).filter(|count| *count > 0).unwrap_or(MAX_SCHEMES);
     for (skill, entry) in skills.iter_mut().zip(skill_entries) {
         skill.security = known.requirements(reader, entry)?;
         let mut legacy = Statement::default();
@@ -73,8 +87,8 @@ pub fn read(
                            add `securityRequirements` (1.0) or `security` (0.3), with `{}` in it if auth is optional";
             reader.warn(Code::NoRequirement, place, message);
         }
-        requirements = known.schemes.iter().map(|scheme| sole(&scheme.name)).collect();
-        if legacy_is_open || !known.open_names.is_empty() {
+        requirements = known.schemes.iter().take(of_card).map(|scheme| sole(&scheme.name)).collect();
+        if legacy_is_open || (may_be_open && !known.open_names.is_empty()) {
             requirements.push(Requirement::new());
         }
     }
@@ -143,10 +157,10 @@ impl Known {
             "write the schemes as an object that maps each name to its definition",
         );
         for definition in items(value).iter().filter(|definition| !is_blank(definition)) {
-            if let Some((name, inner)) =
-                entries(definition).next().filter(|(_, inner)| inner["type"].is_string())
-            {
-                self.define(reader, name, inner)?;
+            if entries(definition).next().is_some_and(|(_, inner)| inner["type"].is_string()) {
+                for (name, inner) in entries(definition).filter(|(_, inner)| inner.is_object()) {
+                    self.define(reader, &self.unused_name(name), inner)?;
+                }
                 continue;
             }
             // An API key's `name` is that of its header.
@@ -185,8 +199,11 @@ impl Known {
             let says_nothing_new = scheme == schemes::unspecified("auth");
             let twin = self.schemes[..earlier].iter().find(|known| {
                 says_nothing_new
-                    || (known.mechanism.kind() == kind
-                        && (kind != AuthKind::Other || known.name == scheme.name))
+                    || if kind == AuthKind::Other {
+                        known.name == scheme.name
+                    } else {
+                        known.mechanism.kind() == kind
+                    }
             });
             scheme.name = twin.map_or_else(|| self.unused_name(&scheme.name), |twin| twin.name.clone());
             self.count_grant()?;
@@ -341,8 +358,9 @@ impl Known {
             entry,
             "write a requirement as an object that maps names of schemes to scopes",
         );
-        let named =
-            words(entry).or_else(|| peek_text(entry, &["scheme", "name"])).filter(|name| self.has(name));
+        let named = words(entry)
+            .or_else(|| peek_text(entry, &["scheme", "schemeName", "name"]))
+            .filter(|name| self.has(name));
         if let Some(name) = named {
             let scopes = peek(entry, "scopes").map(schemes::scope_names).unwrap_or_default();
             return Ok(vec![vec![Grant { scheme: name.into(), scopes }]]);

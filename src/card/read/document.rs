@@ -14,6 +14,8 @@ const CARD_MARKS: &[&str] = &[
     "protocolVersion",
     "preferredTransport",
     "defaultInputModes",
+    "defaultOutputModes",
+    "securitySchemes",
 ];
 const ROOT_FIELDS: &[&str] = &[
     "name",
@@ -54,8 +56,9 @@ impl<'a> Document<'a> {
         if !root.is_object() {
             return refuse("not a JSON object");
         }
-        let wrappers =
-            WRAPPERS.iter().filter_map(|key| peek(root, key)).filter(|value| value.is_object()).collect();
+        let holders = std::iter::once(root).chain(peek(root, "a2a"));
+        let wrappers = holders.flat_map(|holder| WRAPPERS.iter().filter_map(|key| peek(holder, key)));
+        let wrappers = wrappers.filter(|value| value.is_object()).collect();
         let document = Self { root, wrappers };
         if let Some(what) = document.other_format() {
             return refuse(what);
@@ -81,9 +84,9 @@ impl<'a> Document<'a> {
             Some("an OpenAPI description")
         } else if self.describes_mcp_server() {
             Some("the description of an MCP server")
-        } else if has(CARD_MARKS) {
+        } else if has(CARD_MARKS) || (has(&["url"]) && has(&["authentication"])) {
             None
-        } else if has(&["@context", "devDependencies", "start_url"])
+        } else if has(&["@context", "devDependencies", "scripts", "start_url"])
             || !has(&["description", "version", "tools"])
         {
             Some("JSON without the fields of an agent card")

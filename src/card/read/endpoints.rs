@@ -4,10 +4,11 @@ use compact_str::CompactString;
 use serde_json::Value;
 use url::Url;
 
+use super::address;
 use super::document::Document;
 use super::fields::{Reader, peek, words};
 use super::generation::{Shape, is_date, protocol_version};
-use super::{address, stray_endpoints};
+use super::stray_endpoints::{self, Stray};
 use crate::card::{Binding, Code, Generation, Interface, Refusal};
 
 const MAX_INTERFACES: usize = 32;
@@ -66,11 +67,23 @@ pub fn read<'a>(
         found.add(reader, candidate, legacy_version, source);
     }
 
-    for stray in stray_endpoints::find(document) {
-        // Beside a standard field, only an address that is marked as A2A's adds anything.
-        if found.interfaces.is_empty() || stray.is_marked_a2a {
-            reader.misplaced(stray.candidate.url, "supportedInterfaces[].url");
-            found.add(reader, stray.candidate, legacy_version, source);
+    let preferred = document.peek("preferredTransport").and_then(words).map(Binding::parse);
+    for Stray { mut candidate, is_marked_a2a, states_binding, .. } in stray_endpoints::find(document) {
+        let is_known = |known: &Interface| {
+            Some(trimmed(&known.url)) == words(candidate.url).map(trimmed)
+                && (!states_binding || known.binding == candidate.binding)
+        };
+        if found.interfaces.iter().any(is_known) {
+            found.entries.extend(candidate.entry);
+        } else if found.interfaces.is_empty() || is_marked_a2a {
+            // Beside a standard field, only an address that is marked as A2A's adds anything.
+            reader.misplaced(candidate.url, "supportedInterfaces[].url");
+            if let Some(preferred) =
+                preferred.clone().filter(|_| found.interfaces.is_empty() && !states_binding)
+            {
+                candidate.binding = preferred;
+            }
+            found.add(reader, candidate, legacy_version, source);
         }
     }
     if found.interfaces.is_empty() {
@@ -223,8 +236,8 @@ impl<'a> Endpoints<'a> {
             foreign_loopback: address.foreign_loopback,
         };
         self.had_credentials |= address.had_credentials;
+        self.entries.extend(candidate.entry);
         if !self.interfaces.contains(&interface) {
-            self.entries.extend(candidate.entry);
             self.interfaces.push(interface);
         }
     }

@@ -32,14 +32,11 @@ struct Note {
     message: String,
 }
 
-/// A field in any spelling, without a note. Null counts as absent.
+/// A field in any spelling, without a note. Null counts as absent. Of several spellings, one that holds
+/// something wins, and then the proper one.
 pub fn peek<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    let mut spellings = entries(object).filter(|(written, value)| same_key(written, key) && !value.is_null());
-    let first = spellings.next()?;
-    Some(
-        if first.0 == key { first } else { spellings.find(|(written, _)| *written == key).unwrap_or(first) }
-            .1,
-    )
+    let spellings = entries(object).filter(|(written, value)| same_key(written, key) && !value.is_null());
+    spellings.min_by_key(|(written, value)| (is_blank(value), *written != key)).map(|(_, value)| value)
 }
 
 pub fn peek_any<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a Value> {
@@ -136,9 +133,9 @@ impl Reader {
         }
     }
 
-    /// A field in any spelling. The proper spelling wins, and null counts as absent.
+    /// What [`peek`] gives, with a note on each spelling that is not proper.
     pub fn field<'a>(&mut self, object: &'a Value, key: &str) -> Option<&'a Value> {
-        let mut chosen = None;
+        let chosen = peek(object, key);
         for (written, value) in entries(object).filter(|(written, _)| same_key(written, key)) {
             if value.is_null() {
                 self.warn(
@@ -146,17 +143,14 @@ impl Reader {
                     value,
                     format_args!("`{key}` is null; give it a value or leave it out"),
                 );
-            } else if written == key {
-                chosen = Some(value);
-            } else if chosen.is_some() || object.get(key).is_some_and(|proper| !proper.is_null()) {
+            } else if !chosen.is_some_and(|chosen| std::ptr::eq(chosen, value)) {
                 self.warn(
                     Code::DuplicateKey,
                     value,
                     format_args!("this repeats `{key}` and was ignored; remove it"),
                 );
-            } else {
+            } else if written != key {
                 self.warn(Code::KeySpelling, value, format_args!("spell this key `{key}`"));
-                chosen = Some(value);
             }
         }
         chosen

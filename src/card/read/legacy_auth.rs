@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::auth::MAX_SCHEMES;
 use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::{schemes, secrets};
-use crate::card::text::{clip, contains_any, fold, same_key};
-use crate::card::{AuthKind, Code, Scheme};
+use crate::card::text::{clip, contains_any, fold, has_word, same_key};
+use crate::card::{AuthKind, Code, Mechanism, Scheme};
 
 /// Each named scheme searches its object for details, so a larger one is taken only as "auth is required".
 const MAX_KEYS: usize = 256;
@@ -22,8 +22,8 @@ const BLOCKS: &[&str] = &[
     "authorization",
     "authenticationSchemes",
 ];
-const REQUIRED_FLAGS: &[&str] =
-    &["authRequired", "requiresAuth", "authenticationRequired", "requiresAuthentication"];
+const DEMANDS: &[&str] = &["require", "requires", "required"];
+const NEGATIONS: &[&str] = &["no", "none", "not", "without", "optional", "public", "open"];
 /// Keys of such a statement that name its schemes.
 const NAME_KEYS: &[&str] =
     &["schemes", "type", "scheme", "methods", "method", "types", "supported", "supportedSchemes"];
@@ -34,7 +34,7 @@ const REMARK_KEYS: &[&str] = &["description", "note", "notes", "required", "opti
 pub struct Statement {
     pub schemes: Vec<Scheme>,
     says_open: bool,
-    says_required: bool,
+    pub says_required: bool,
 }
 
 impl Statement {
@@ -52,26 +52,50 @@ impl Statement {
 
     /// Reads every legacy field of a card, an endpoint or a skill. `is_01` allows 0.1's own `authentication`.
     pub fn read_fields(&mut self, reader: &mut Reader, holder: &Value, is_01: bool) {
+        self.read_demands(reader, holder);
         for (key, value) in entries(holder) {
-            let is_among = |keys: &[&str]| keys.iter().any(|known| same_key(key, known));
-            if is_among(REQUIRED_FLAGS) {
-                self.note_required(truth(value));
-            } else if is_among(BLOCKS) {
-                self.read_block(reader, value, &[]);
+            if is_block(key) {
+                // Beside authentication, `authorization: none` only says that there are no roles.
+                if is_affirmed(value) || !same_key(key, "authorization") {
+                    self.read_block(reader, value, &[]);
+                }
+                let is_proper = key == "authentication"
+                    && value["schemes"].as_array().is_some_and(|list| list.iter().all(Value::is_string));
+                if is_01 && is_proper { secrets::scan(reader, value) } else { note_legacy(reader, value) }
             } else if same_key(key, "credentials") && !is_blank(value) {
                 secrets::found(reader, value);
-                continue;
-            } else {
-                continue;
             }
-            secrets::scan(reader, value);
-            let is_proper = key == "authentication"
-                && value["schemes"].as_array().is_some_and(|list| list.iter().all(Value::is_string));
-            if !(is_01 && is_proper) {
-                let message =
-                    "current clients ignore this; state auth in `securitySchemes` and `securityRequirements`";
-                reader.warn(Code::LegacyAuth, value, message);
+        }
+    }
+
+    /// Reads keys such as `auth_required` and `requiresApiKey`.
+    pub fn read_demands(&mut self, reader: &mut Reader, holder: &Value) {
+        for (key, value) in entries(holder) {
+            match demanded(key) {
+                None => continue,
+                Some(AuthKind::Other) => {
+                    self.read_block(reader, value, &[]);
+                    self.says_required |= is_affirmed(value);
+                }
+                Some(kind) if is_affirmed(value) => {
+                    self.add(reader, value, kind.as_str(), &[holder]);
+                    self.says_required = true;
+                }
+                Some(_) => {}
             }
+            note_legacy(reader, value);
+        }
+    }
+
+    /// Reads a map of addresses, in which `auth` may as well be the address at which to sign in.
+    pub fn read_beside_addresses(&mut self, reader: &mut Reader, container: &Value) {
+        self.read_demands(reader, container);
+        let is_address = |value: &Value| {
+            words(peek_any(value, &["url", "path"]).unwrap_or(value)).is_some_and(|text| text.contains('/'))
+        };
+        for (_, value) in entries(container).filter(|(key, value)| is_block(key) && !is_address(value)) {
+            self.read_block(reader, value, &[]);
+            note_legacy(reader, value);
         }
     }
 
@@ -85,13 +109,25 @@ impl Statement {
             return self.read_block(reader, object, &[]);
         }
         self.read_keyed(reader, object);
-        let demands_auth = |(key, value): (&str, &Value)| {
-            let is_read = BLOCKS.iter().chain(REQUIRED_FLAGS).any(|known| same_key(key, known));
-            !is_read
-                && is_affirmed(value)
-                && contains_any(&fold(key), &["authenticat", "authoriz", "token", "credential"])
+        let unread = || {
+            let is_read = |key: &str| is_block(key) || demanded(key).is_some();
+            entries(object).filter(move |(key, value)| !is_read(key) && is_affirmed(value))
         };
-        self.says_required |= self.schemes.is_empty() && entries(object).any(demands_auth);
+        let is_definition = |value: &Value| {
+            peek_text(value, &["type"]).is_some_and(|word| {
+                word == "http" || !matches!(schemes::kind_of(word), AuthKind::Other | AuthKind::None)
+            })
+        };
+        if self.schemes.is_empty() {
+            for (name, value) in unread().filter(|(_, value)| is_definition(value)) {
+                self.schemes.extend(schemes::definition(reader, name, value));
+            }
+        }
+        let is_about_auth = |key: &str| {
+            has_word(key, &["auth", "x402", "hmac"])
+                || contains_any(&fold(key), &["authenticat", "authoriz", "token", "credential"])
+        };
+        self.says_required |= self.schemes.is_empty() && unread().any(|(key, _)| is_about_auth(key));
     }
 
     fn note_required(&mut self, required: Option<bool>) {
@@ -106,7 +142,11 @@ impl Statement {
             return;
         }
         match value {
-            Value::Array(list) => list.iter().for_each(|item| self.read_block(reader, item, details)),
+            Value::Array(list) => {
+                for item in list.iter().filter(|item| !is_switched_off(item)) {
+                    self.read_block(reader, item, details);
+                }
+            }
             Value::Object(_) => self.read_object(reader, value),
             Value::String(text) if truth(value).is_none() => {
                 for word in text.split([',', '|']).flat_map(|part| part.split(" or ")) {
@@ -119,7 +159,8 @@ impl Statement {
 
     fn read_object(&mut self, reader: &mut Reader, object: &Value) {
         let before = self.schemes.len();
-        let required = peek_any(object, &["required", "enabled"]).and_then(truth);
+        let named = peek(object, "required").filter(|value| truth(value).is_none() && is_affirmed(value));
+        let required = named.map(|_| true).or(peek_any(object, &["required", "enabled"]).and_then(truth));
         let required = required.or(peek(object, "optional").and_then(truth).map(|optional| !optional));
         let credentials = peek(object, "credentials").filter(|value| !is_blank(value));
         let public = credentials.map(|value| secrets::public_part(value).0).unwrap_or_default();
@@ -129,11 +170,17 @@ impl Statement {
             return;
         }
 
-        let mut names = NAME_KEYS.iter().filter_map(|key| peek(object, key)).filter(|names| !is_blank(names));
+        let mut names = NAME_KEYS
+            .iter()
+            .filter_map(|key| peek(object, key))
+            .filter(|names| !is_blank(names))
+            .chain(named);
         let first = names.next();
         match first {
             Some(map @ Value::Object(_)) if peek_any(map, NAME_KEYS).is_none() => {
-                for (name, value) in entries(map).take(MAX_SCHEMES + 1) {
+                for (name, value) in
+                    entries(map).filter(|(_, value)| !is_switched_off(value)).take(MAX_SCHEMES + 1)
+                {
                     let scheme = schemes::definition(reader, name, value);
                     self.says_open |= scheme.is_none() || schemes::kind_of(name) == AuthKind::None;
                     self.schemes.extend(scheme);
@@ -142,7 +189,9 @@ impl Statement {
             Some(names) => self.read_block(reader, names, &details),
             None => self.read_keyed(reader, object),
         }
-        let says_more = |(key, value): (&str, &Value)| is_affirmed(value) && !REMARK_KEYS.contains(&key);
+        let says_more = |(key, value): (&str, &Value)| {
+            is_affirmed(value) && (!REMARK_KEYS.contains(&key) || words(value).is_some_and(asks_for_a_scheme))
+        };
         if first.is_none() && self.schemes.len() == before {
             if let Some(word) =
                 details.into_iter().find_map(schemes::implied_type).or(peek_text(object, &["name"]))
@@ -165,7 +214,8 @@ impl Statement {
     /// Reads keys that are themselves the names of schemes, as in `{"oauth2": {…}}`.
     fn read_keyed(&mut self, reader: &mut Reader, object: &Value) {
         let is_scheme = |(key, value): &(&str, &Value)| {
-            is_affirmed(value) && !matches!(schemes::kind_of(key), AuthKind::Other | AuthKind::None)
+            (is_affirmed(value) || (value.is_object() && is_blank(value)))
+                && !matches!(schemes::kind_of(key), AuthKind::Other | AuthKind::None)
         };
         for (key, value) in entries(object).filter(is_scheme) {
             self.add(reader, value, key, &[object]);
@@ -184,28 +234,69 @@ impl Statement {
             secrets::found(reader, place);
         }
         let name = if is_word { clip(word, 64) } else { kind.as_str() };
-        if word.is_empty()
-            || self.schemes.len() > MAX_SCHEMES
-            || self.schemes.iter().any(|known| known.name == name)
-        {
+        let is_repeat = self.schemes.iter().any(|known| known.name == name);
+        // Two keys in two headers have one word for both.
+        if word.is_empty() || self.schemes.len() > MAX_SCHEMES || (is_repeat && kind != AuthKind::ApiKey) {
             return;
         }
         let own = details.iter().find_map(|holder| peek(holder, name)).into_iter().flat_map(items).take(1);
         let details: Vec<_> = own.chain(details.iter().copied()).collect();
-        let word =
-            if kind == AuthKind::Other { word.split_whitespace().next().unwrap_or(word) } else { word };
+        let word = if kind == AuthKind::Other { without_value(reader, place, word) } else { word };
         // Where 0.1 has no proper keys for details, none can be misspelled.
         let mut inner = Reader::default();
         let mechanism = schemes::mechanism(&mut inner, place, word, &details);
         reader.adopt(inner, place, &[Code::OtherAuth, Code::IncompleteAuth, Code::PossibleSecret]);
+        let adds_nothing = |mechanism: &Mechanism| {
+            matches!(mechanism, Mechanism::ApiKey { name: None, .. })
+                || self.schemes.iter().any(|known| known.mechanism == *mechanism)
+        };
         match mechanism {
+            Some(mechanism) if is_repeat && adds_nothing(&mechanism) => {}
             Some(mechanism) => {
                 self.schemes.push(Scheme { name: name.into(), description: String::new(), mechanism })
             }
-
             None => self.says_required = true,
         }
     }
+}
+
+fn note_legacy(reader: &mut Reader, value: &Value) {
+    secrets::scan(reader, value);
+    let message = "current clients ignore this; state auth in `securitySchemes` and `securityRequirements`";
+    reader.warn(Code::LegacyAuth, value, message);
+}
+
+/// The first word, less what follows a `:` or `=` in it. A URI is a name as a whole.
+fn without_value<'a>(reader: &mut Reader, place: &Value, text: &'a str) -> &'a str {
+    let word = text.split_whitespace().next().unwrap_or(text);
+    let is_uri = word.contains("://") || word.starts_with("did:") || word.starts_with("urn:");
+    let Some((name, _)) = word.split_once([':', '=']).filter(|_| !is_uri) else { return word };
+    secrets::found(reader, place);
+    name
+}
+
+fn is_block(key: &str) -> bool {
+    BLOCKS.iter().any(|known| same_key(key, known))
+}
+
+/// What a key says is required. `Other` stands for auth of any kind.
+fn demanded(key: &str) -> Option<AuthKind> {
+    let folded = Some(fold(key)).filter(|folded| folded.contains("require"))?;
+    let rest = |demand: &&str| [folded.strip_prefix(demand), folded.strip_suffix(demand)];
+    DEMANDS.iter().flat_map(rest).flatten().find_map(|what| match what {
+        "auth" | "authentication" => Some(AuthKind::Other),
+        "apikey" | "bearer" | "bearertoken" | "oauth" | "oauth2" | "mtls" => Some(schemes::kind_of(what)),
+        _ => None,
+    })
+}
+
+/// Whether prose such as "Send a bearer token" names a scheme, and does not wave it away.
+fn asks_for_a_scheme(text: &str) -> bool {
+    !matches!(schemes::kind_of(text), AuthKind::Other | AuthKind::None) && !has_word(text, NEGATIONS)
+}
+
+fn is_switched_off(value: &Value) -> bool {
+    peek(value, "enabled").and_then(truth) == Some(false) || *value == false
 }
 
 fn is_oversized(object: &Value) -> bool {

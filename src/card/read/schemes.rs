@@ -85,8 +85,10 @@ pub fn implied_type(value: &Value) -> Option<&'static str> {
         Some("openIdConnect")
     } else if has(&["flows", "tokenUrl", "authorizationUrl", "oauth2MetadataUrl"]) {
         Some("oauth2")
-    } else if peek_text(value, &["scheme"]).is_some() {
-        Some("http")
+    } else if let Some(scheme) = peek_text(value, &["scheme"]) {
+        let is_http =
+            kind_of(scheme) == AuthKind::Other || matches!(fold(scheme).as_str(), "bearer" | "basic");
+        Some(if is_http { "http" } else { kind_of(scheme).as_str() })
     } else if has(&["bearerFormat"]) {
         Some("bearer")
     } else if has(&["in", "location", "apiKeyHeader"]) {

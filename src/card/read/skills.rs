@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::capabilities::is_flag;
 use super::document::Document;
-use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, words};
+use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::modes;
+use crate::card::text::parts;
 use crate::card::{Code, Refusal, Skill};
 
 const MAX_SKILLS: usize = 1000;
@@ -23,6 +24,8 @@ const FIELDS: &[&str] = &[
     "securityRequirements",
 ];
 const OTHER_LISTS: &[&str] = &["skills", "tools", "actions", "abilities", "functions"];
+const METADATA: &[&str] =
+    &["mode", "model", "protocol", "language", "format", "auth", "authentication", "transport"];
 
 /// A skill's value, and its key where skills are a map.
 type Entry<'a> = (Option<&'a str>, &'a Value);
@@ -69,10 +72,16 @@ fn elsewhere<'a>(document: &Document<'a>) -> Option<(&'a Value, Vec<Entry<'a>>)>
     let holders = capabilities.into_iter().chain(document.layers());
     let lists = holders.flat_map(|holder| OTHER_LISTS.iter().filter_map(move |key| peek(holder, key)));
     let named = lists.filter(|list| list.is_array() || list.is_object()).map(|list| (list, listed(list)));
-    let abilities = capabilities.map(|value| {
+    // Beside `skills`, the other lists under `capabilities` are about something else, such as regions.
+    let has_skills =
+        |value: &&Value| peek(value, "skills").is_some_and(|list| !is_blank(list) && truth(list).is_none());
+    let abilities = capabilities.filter(|value| !has_skills(value)).map(|value| {
         let mut found = listed(value);
         found.retain(|(key, entry)| match key {
-            Some(key) => !is_flag(key) && peek(entry, "description").is_some(),
+            Some(key) => {
+                let is_described = words(entry).is_some_and(|text| text.contains(' ')) && !is_metadata(key);
+                !is_flag(key) && (is_described || peek(entry, "description").is_some())
+            }
             None => !words(entry).is_some_and(is_flag),
         });
         (value, found)
@@ -103,12 +112,8 @@ fn listed<'a>(list: &'a Value) -> Vec<Entry<'a>> {
 }
 
 fn is_metadata(key: &str) -> bool {
-    let folded = crate::card::text::fold(key);
-    is_flag(key)
-        || crate::card::text::contains_any(
-            &folded,
-            &["mode", "protocol", "language", "format", "auth", "transport"],
-        )
+    let is_technical = |part: &CompactString| METADATA.contains(&part.strip_suffix('s').unwrap_or(part));
+    is_flag(key) || parts(key).iter().any(is_technical)
 }
 
 fn skill(reader: &mut Reader, key: Option<&str>, value: &Value) -> Option<Skill> {
@@ -123,6 +128,10 @@ fn skill(reader: &mut Reader, key: Option<&str>, value: &Value) -> Option<Skill>
         let description = key.and(words(value)).unwrap_or_default().to_owned();
         return Some(Skill { id: name.into(), name: name.into(), description, ..Skill::default() });
     }
+    // A tool as OpenAI's API lists it.
+    let value = peek(value, "function")
+        .filter(|inner| value["type"] == "function" && inner.is_object())
+        .unwrap_or(value);
     let id = reader.field_or(value, "id", &["skillId"]).and_then(|id| reader.text(id));
     let name = reader.field_or(value, "name", &["title", "displayName"]).and_then(|name| reader.text(name));
     let description = reader.field_or(value, "description", &["summary"]);

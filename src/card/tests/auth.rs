@@ -74,6 +74,36 @@ fn an_agent_is_open_only_where_its_card_says_so() {
         (json!({"security": {"bearer": []}}), "other"),
         (json!({"security": {"requiresToken": true}}), "other"),
         (json!({"url": "https://me:pw@ledger.example"}), "other"),
+        (json!({"url": "https://ledger.example?api_key=1"}), "other"),
+        (json!({"authentication": {"required": ["bearer"]}}), "bearer"),
+        (json!({"auth_required": "api_key"}), "api-key"),
+        (json!({"requires_api_key": true}), "api-key"),
+        (json!({"requires_api_key": false}), "none"),
+        (json!({"capabilities": {"auth_required": true}}), "other"),
+        (json!({"capabilities": {"authentication": true}}), "none"),
+        (json!({"capabilities": {"securitySchemes": bearer}}), "bearer"),
+        (json!({"authentication": [{"type": "bearer"}, {"type": "oauth2", "enabled": false}]}), "bearer"),
+        (json!({"authentication": {"schemes": {"bearer": true, "none": false}}}), "bearer"),
+        (json!({"authentication": {"bearer": {}}}), "bearer"),
+        (json!({"authentication": {"description": "Send a bearer token"}}), "other"),
+        (json!({"authentication": {"description": "No API key is needed"}}), "none"),
+        (json!({"security": {"authentication": "oauth2", "authorization": "none"}}), "oauth2"),
+        (json!({"security": {"requireAuth": true}}), "other"),
+        (json!({"security": {"hmac": {"header": "X-Sig"}}}), "other"),
+        (json!({"security": {"author": "Acme", "tls": {"type": "1.3"}}}), "none"),
+        (json!({"security": {"main": bearer["b"]}}), "bearer"),
+        (
+            json!({"securitySchemes": {"b": bearer["b"], "n": {"type": "none"}}, "auth_required": true}),
+            "bearer",
+        ),
+        (json!({"securitySchemes": [{"b": bearer["b"], "m": {"type": "mutualTLS"}}]}), "bearer mtls"),
+        (json!({"securitySchemes": {"s": {"scheme": "jwt"}}}), "bearer"),
+        (json!({"securitySchemes": bearer, "security": [{"schemes": ["b"]}]}), "bearer"),
+        (json!({"communication": {"authentication": {"type": "bearer"}}}), "bearer"),
+        (json!({"endpoints": {"authentication": {"type": "bearer"}}}), "bearer"),
+        (json!({"endpoints": {"auth": "/sign-in"}}), "none"),
+        (json!({"endpoints": {"a2a": {"url": "https://ledger.example/a2a", "auth": "bearer"}}}), "bearer"),
+        (json!({"a2a": {"card": {"securitySchemes": bearer}}}), "bearer"),
         (json!({"url": null, "endpoints": [{"url": "https://ledger.example", "auth": "basic"}]}), "basic"),
     ] {
         assert_eq!(kinds(fields.clone()), expected, "{fields}");
@@ -185,4 +215,27 @@ fn kinds_parse_and_serialise_by_the_same_names() {
         assert_eq!(kind.as_str().parse(), Ok(kind));
     }
     assert!("token".parse::<AuthKind>().unwrap_err().contains("bearer"));
+}
+
+#[test]
+fn a_skills_own_scheme_opens_nothing_else_and_two_keys_stay_two() {
+    let keys =
+        json!([{"type": "apiKey", "header": "X-One"}, {"type": "apiKey", "header": "X-Two"}, "apiKey"]);
+    let view = view(json!({"authentication": {"schemes": keys}, "skills": [{"id": "a", "auth": "oauth2"}]}));
+    let headers: Vec<_> = view.as_array().unwrap().iter().map(|it| &it["schemes"][0]["parameter"]).collect();
+    assert_eq!(headers, ["X-One", "X-Two"]);
+}
+
+#[test]
+fn a_secret_in_a_query_or_a_schemes_name_is_withheld() {
+    for fields in [
+        json!({"url": "https://ledger.example/a2a?tenant=1&access_token=hunter2"}),
+        json!({"authentication": {"type": "oauth2", "tokenUrl": "https://id.example?client_secret=hunter2"}}),
+        json!({"authentication": "token:hunter2"}),
+    ] {
+        let read = reading(fields.clone());
+        assert!(read.holds_secret && !format!("{read:?}").contains("hunter2"), "{fields}");
+    }
+    let read = reading(json!({"url": "https://ledger.example/a2a?token=x&tenant=a%20b"}));
+    assert_eq!(read.card.interfaces[0].url, "https://ledger.example/a2a?tenant=a%20b");
 }

@@ -32,6 +32,9 @@ fn an_address_is_found_wherever_cards_put_it() {
             "/communication/endpoints/0/url",
         ),
         (json!({"apis": {"discovery_endpoint": health, "message_endpoint": URL}}), "/apis/message_endpoint"),
+        (json!({"endpoints": [health, URL]}), "/endpoints/1"),
+        (json!({"endpoints": {"a2a": {"jsonrpc": URL}}}), "/endpoints/a2a/jsonrpc"),
+        (json!({"services": [{"name": "Document summary", "endpoint": URL}]}), "/services/0/endpoint"),
     ] {
         fields["url"] = json!("");
         let read = reading(fields);
@@ -56,6 +59,8 @@ fn no_address_is_invented() {
         "REPLACE_ME",
         "TBD",
         "N/A",
+        "n/a",
+        "jsonrpc/2.0",
         "ledger.example/a2a",
         "javascript:alert(1)",
         "file:///etc/hosts",
@@ -65,6 +70,8 @@ fn no_address_is_invented() {
     ];
     let cards = unusable.map(|url| json!({"url": url})).into_iter().chain([
         json!({"url": null, "port": 8080}),
+        json!({"url": null, "endpoints": {"privacy": "https://ledger.example/p", "a2a_registry": URL}}),
+        json!({"url": null, "services": [{"name": "A2A docs", "endpoint": URL}]}),
         json!({"url": null, "endpoints": {"health": "https://ledger.example/health"}}),
     ]);
     for fields in cards {
@@ -170,4 +177,20 @@ fn a_hybrid_adds_only_the_legacy_interfaces_that_are_not_listed() {
         json!({"supportedInterfaces": [interface(URL, "HTTP+JSON", "1.0")], "protocolVersion": null}),
     );
     assert_eq!(urls(&read), [URL]);
+}
+
+#[test]
+fn a_stray_address_keeps_its_binding_and_invents_none() {
+    let bindings = |fields: Value| -> Vec<String> {
+        reading(fields).card.interfaces.iter().map(|it| it.binding.as_str().into()).collect()
+    };
+    let (rest, grpc) = (interface(URL, "HTTP+JSON", "1.0"), interface("ledger.example:443", "GRPC", "1.0"));
+    for fields in [
+        json!({"url": null, "supportedInterfaces": [rest], "endpoints": {"a2a": format!("{URL}/")}}),
+        json!({"url": null, "supportedInterfaces": [], "supported_interfaces": [rest]}),
+        json!({"url": null, "endpoint": URL, "preferredTransport": "HTTP+JSON"}),
+    ] {
+        assert_eq!(bindings(fields.clone()), ["HTTP+JSON"], "{fields}");
+    }
+    assert_eq!(bindings(json!({"url": null, "interfaces": [rest, grpc]})), ["HTTP+JSON", "GRPC"]);
 }

@@ -17,6 +17,10 @@ fn skills_are_found_in_every_form_and_place() {
         json!({"skills": null, "capabilities": {"streaming": true, "skills": ["post", "void"]}}),
         json!({"skills": null, "capabilities": {"post": {"description": "a"}, "void": {"description": "b"}, "fast": true}}),
         json!({"skills": null, "tools": [{"name": "post"}, {"name": "void"}]}),
+        json!({"skills": null, "tools": [{"type": "function", "function": {"name": "post"}}, "void"]}),
+        json!({"skills": null, "capabilities": {"post": "Posts it", "void": "Voids it", "model": "Big One"}}),
+        json!({"skills": null, "capabilities": {"skills": ["post", "void"], "regions": ["eu"]}}),
+        json!({"skills": {"moderation": ["post"], "authoring": ["void"], "inputModes": ["text"]}}),
     ] {
         let read = reading(fields.clone());
         assert_eq!(ids(&read), ["post", "void"], "{fields}");
