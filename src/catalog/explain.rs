@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::filter::{Term, Test};
 use super::{Filter, Query, State};
+use crate::card::{Skill, semver};
 use crate::model::{Agent, Caller, Code, Problem, fold};
 use crate::search::Ranking;
 
@@ -57,6 +58,9 @@ impl State {
         let (condition, state) = match (down.len(), drained.len()) {
             (0, 0) => ("health", "no instance is registered".into()),
             (0, count) => ("drained", format!("every instance is drained ({count})")),
+            (count, 0) if down.iter().any(|instance| instance.is_available()) => {
+                ("health", format!("every interface that fits is down ({count})"))
+            }
             (count, 0) => ("health", format!("every instance is down ({count})")),
             (down, drained) => ("health", format!("every instance is down ({down}) or drained ({drained})")),
         };
@@ -71,10 +75,8 @@ impl State {
         let values: for<'a> fn(&'a Agent) -> Vec<&'a str> = match term.test {
             Test::Agent(_) => |agent| vec![agent.id.as_str()],
             Test::Namespace => |agent| vec![agent.id.namespace()],
-            Test::Skill(_) => |agent| agent.shown.card.skills.iter().map(|skill| skill.id.as_str()).collect(),
-            Test::Tag(_) => {
-                |agent| agent.shown.card.skills.iter().flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect()
-            }
+            Test::Skill(_) => |agent| skills(agent).map(|skill| skill.id.as_str()).collect(),
+            Test::Tag(_) => |agent| skills(agent).flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect(),
             Test::Version(_) => {
                 |agent| agent.editions().map(|edition| edition.card.version.as_str()).collect()
             }
@@ -83,7 +85,8 @@ impl State {
         let agents = passed.apply(&self.agents, caller).take(SEARCHED_AGENTS);
         let known: foldhash::HashSet<&str> = agents.flat_map(|agent| values(agent)).collect();
         if let Test::Version(_) = term.test {
-            return BTreeSet::from_iter(known).into_iter().rev().take(10).map(Into::into).collect();
+            let versions: BTreeSet<_> = known.into_iter().map(|text| (semver(text), text)).collect();
+            return versions.into_iter().rev().take(10).map(|(_, text)| text.into()).collect();
         }
         // An agent's name may be right and its namespace wrong.
         let key = |text: &str| {
@@ -103,6 +106,10 @@ impl State {
             known.into_iter().filter_map(|value| Some((distance(value)?, value))).collect();
         near.into_iter().take(SUGGESTIONS).map(|(_, value)| value.into()).collect()
     }
+}
+
+fn skills(agent: &Agent) -> impl Iterator<Item = &Skill> {
+    agent.editions().flat_map(|edition| &edition.card.skills)
 }
 
 impl Term {

@@ -1,15 +1,12 @@
 //! Listing and searching, a page at a time.
 
 use std::cmp::Ordering;
-use std::fmt;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use compact_str::CompactString;
 use foldhash::HashSet;
 
-use super::{Catalog, Filter, State};
+use super::{Catalog, Cursor, Filter, State};
 use crate::model::{Agent, AgentId, Caller, Edition, Problem, Revision};
 use crate::search::{DocId, Hit, Ranking};
 
@@ -43,32 +40,6 @@ impl Query {
     }
 }
 
-/// The last item of a page. It names a place in the order, so writes between pages shift nothing.
-#[derive(Clone, Debug)]
-pub struct Cursor {
-    id: AgentId,
-    score: f32,
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&BASE64_URL_SAFE_NO_PAD.encode(format!("{} {}", self.id, self.score)))
-    }
-}
-
-impl std::str::FromStr for Cursor {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let read = || {
-            let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
-            let (id, score) = text.split_once(' ')?;
-            Some(Self { id: id.parse().ok()?, score: score.parse().ok()? })
-        };
-        read().ok_or("use the `nextCursor` of the page before, unchanged")
-    }
-}
-
 pub struct Page {
     pub items: Vec<Found>,
     pub total: usize,
@@ -92,7 +63,13 @@ pub struct Scored<'a> {
     pub(super) document: Option<DocId>,
 }
 
-impl Scored<'_> {
+impl<'a> Scored<'a> {
+    /// The card that got the score.
+    pub(super) fn edition(&self) -> Option<&'a Arc<Edition>> {
+        let document = self.document?;
+        self.agent.editions().find(|own| is_document(document)(own))
+    }
+
     /// Best first, then by id.
     pub(super) fn order(&self, score: f32, id: &AgentId) -> Ordering {
         score.total_cmp(&self.score).then_with(|| self.agent.id.cmp(id))
@@ -162,7 +139,7 @@ impl State {
         }
         let rest = self
             .agents
-            .after(cursor.map_or("", |cursor| cursor.id.as_str()))
+            .after(cursor.map_or("", |cursor| cursor.last().as_str()))
             .filter(|agent| caller.sees(agent));
         let first = rest.take(limit + 1).map(|agent| Scored { agent, score: 0.0, document: None }).collect();
         Page { total: self.agents.count(caller), ..self.page_of(first, None, None, limit) }
@@ -178,23 +155,16 @@ impl State {
     ) -> Page {
         let total = matches.len();
         if let Some(cursor) = cursor {
-            // Scores drift as cards come and go, so the cursor's agent marks the place while it still matches.
-            let anchor = matches.iter().find(|scored| scored.agent.id == cursor.id);
-            let score =
-                anchor.map_or(if ranking.is_some() { cursor.score } else { 0.0 }, |anchor| anchor.score);
-            matches.retain(|scored| scored.order(score, &cursor.id).is_gt());
+            cursor.skip_listed(&mut matches, ranking.is_some());
         }
         let order = |a: &Scored, b: &Scored| a.order(b.score, &b.agent.id);
-        let has_more = matches.len() > limit;
-        if has_more {
+        if matches.len() > limit {
             matches.select_nth_unstable_by(limit, order);
-            matches.truncate(limit);
+            matches.truncate(limit + 1);
         }
         matches.sort_unstable_by(order);
-        let next = matches
-            .last()
-            .filter(|_| has_more)
-            .map(|last| Cursor { id: last.agent.id.clone(), score: last.score });
+        let following = matches.split_off(limit.min(matches.len()));
+        let next = matches.last().zip(following.first()).map(|(last, next)| Cursor::between(last, next));
         let items = matches.iter().map(|scored| found(scored, ranking)).collect();
         Page { items, total, next, revision: self.revision }
     }
@@ -205,13 +175,11 @@ fn is_document(document: DocId) -> impl Fn(&Edition) -> bool {
 }
 
 fn found(scored: &Scored, ranking: Option<&Ranking>) -> Found {
-    let edition =
-        scored.document.and_then(|document| scored.agent.editions().find(|own| is_document(document)(own)));
     Found {
         agent: scored.agent.clone(),
         score: ranking.map(|_| scored.score),
         matched_skills: ranking
-            .zip(edition)
+            .zip(scored.edition())
             .map(|(ranking, edition)| matched_skills(ranking, edition))
             .unwrap_or_default(),
     }

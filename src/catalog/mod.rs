@@ -1,5 +1,6 @@
 //! The in-memory view of the registry, from which every lookup is answered.
 
+mod cursor;
 mod explain;
 mod facets;
 mod feed;
@@ -16,11 +17,12 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{mpsc, watch};
 
+pub use cursor::Cursor;
 pub use facets::{Facet, Tally};
 pub use feed::{History, Update};
 pub use filter::Filter;
 pub use index::Index;
-pub use list::{Cursor, Found, Page, Query, Scored};
+pub use list::{Found, Page, Query, Scored};
 pub use resolve::Target;
 pub use skills::SkillSummary;
 

@@ -120,7 +120,7 @@ impl Catalog {
             let agent =
                 state.agents.get(id.as_str()).filter(|agent| query.filter.admits_agent(agent, caller));
             if let Some(agent) = agent {
-                gather(agent, 0, &query.filter, cell.fetch_add(1, Ordering::Relaxed), &mut targets);
+                gather(agent, 0, &query.filter, |_| true, cell.fetch_add(1, Ordering::Relaxed), &mut targets);
             }
         } else {
             in_turn(state, &query.filter, caller, cell, limit, &mut targets);
@@ -151,7 +151,7 @@ fn in_turn<'a>(
             start.checked_sub(1).into_iter().flat_map(|end| state.agents.ranked(group, rank, 0..=end));
         for (slot, agent) in rest.chain(wrapped).filter(|(_, agent)| filter.admits_agent(agent, caller)) {
             let before = found.len();
-            gather(agent, slot, filter, laps + u64::from(slot < start), found);
+            gather(agent, slot, filter, |_| true, laps + u64::from(slot < start), found);
             good_enough += found[before..].iter().filter(|target| target.endpoint.rank <= rank).count();
             if good_enough >= limit {
                 break;
@@ -180,6 +180,7 @@ fn by_relevance<'a>(
     found: &mut Vec<Target<'a>>,
 ) {
     let scores: HashMap<DocId, f32> = ranking.hits.iter().map(|hit| (hit.doc, hit.score)).collect();
+    let score_of = |instance: &Instance| scores.get(instance.edition.document.get()?).copied();
     let mut agents = state.matches(filter, Some(ranking), caller);
     agents.sort_unstable_by(|a, b| {
         (a.agent.rank.cmp(&b.agent.rank))
@@ -192,14 +193,11 @@ fn by_relevance<'a>(
         equals.rotate_left((turn % count) as usize);
         for scored in equals {
             let mut own = Vec::new();
-            gather(scored.agent, 0, filter, turn / count, &mut own);
             // An instance whose own card does not answer the query is not offered.
-            own.retain_mut(|target| {
-                target.score =
-                    target.instance.edition.document.get().and_then(|doc| scores.get(doc)).copied();
-                target.ranking = Some(ranking);
-                target.score.is_some()
-            });
+            gather(scored.agent, 0, filter, |instance| score_of(instance).is_some(), turn / count, &mut own);
+            for target in &mut own {
+                (target.score, target.ranking) = (score_of(target.instance), Some(ranking));
+            }
             best += own.iter().filter(|target| target.endpoint.rank == scored.agent.rank).count();
             found.extend(own);
         }
@@ -213,12 +211,24 @@ fn by_relevance<'a>(
 }
 
 /// Adds one agent's endpoints: by health, then newest first, with equals moved on by `turn`, and each once.
-fn gather<'a>(agent: &'a Arc<Agent>, slot: Slot, filter: &Filter, turn: u64, found: &mut Vec<Target<'a>>) {
+fn gather<'a>(
+    agent: &'a Arc<Agent>,
+    slot: Slot,
+    filter: &Filter,
+    wanted: impl Fn(&Instance) -> bool,
+    turn: u64,
+    found: &mut Vec<Target<'a>>,
+) {
     let before = found.len();
-    found.extend(agent.instances.iter().filter(|instance| instance.is_available()).filter_map(|instance| {
-        let endpoint = filter.endpoint_of(instance).filter(|e| e.rank != Rank::Down && !e.is_withheld)?;
-        Some(Target { agent, instance, endpoint, score: None, ranking: None, slot })
-    }));
+    found.extend(
+        agent.instances.iter().filter(|instance| instance.is_available() && wanted(instance)).filter_map(
+            |instance| {
+                let endpoint =
+                    filter.endpoint_of(instance).filter(|e| e.rank != Rank::Down && !e.is_withheld)?;
+                Some(Target { agent, instance, endpoint, score: None, ranking: None, slot })
+            },
+        ),
+    );
     if found.len() - before < 2 {
         return;
     }

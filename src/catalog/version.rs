@@ -49,7 +49,9 @@ fn comparator(operator: &str, version: &str) -> Option<Comparator> {
     let plain =
         |part: &str| part.parse::<u64>().map_or_else(|_| part.to_owned(), |number| number.to_string());
     let numbers: Vec<String> = numbers.split('.').map(plain).collect();
-    format!("{operator}{}{rest}", numbers.join(".")).parse().ok()
+    let as_in_a_card =
+        || format!("{operator}{}", crate::card::semver(version).filter(|_| !rest.is_empty())?).parse().ok();
+    format!("{operator}{}{rest}", numbers.join(".")).parse().ok().or_else(as_in_a_card)
 }
 
 #[cfg(test)]
@@ -73,6 +75,8 @@ mod tests {
             ("^2", "2.0.0", "2.1.0-rc.1"),
             ("2.1.0-rc.1", "2.1.0-rc.1", "2.1.0"),
             ("2026.07.24", "2026.7.24", "2026.7.25"),
+            (">=2026-07-24", "2026.7.24", "2026.7.23"),
+            ("0.1-draft", "0.1.0-draft", "0.1.0"),
         ] {
             let parsed = Range::parse(range).unwrap();
             assert!(parsed.contains(Some(&inside.parse().unwrap())), "{inside} is in {range}");

@@ -249,3 +249,34 @@ async fn an_a2a_caller_gets_no_mcp_endpoint_unasked() {
     assert_eq!(node.resolve("skill=work&kind=mcp").await, [url("mcp")]);
     assert_eq!(node.list("skill=work").await.len(), 2);
 }
+
+#[tokio::test]
+async fn a_search_goes_on_from_its_cursor_when_that_agent_changes() {
+    let node = Node::start(&[]).await;
+    for name in ["a1", "a2", "a3", "a4"] {
+        node.register(&card(name, &url(name), "invoice"), "").await;
+    }
+    node.await_index().await;
+    let page = "/v1/agents?q=invoices+due&minScore=0&limit=2";
+    let cursor = node.get(page).await["nextCursor"].as_str().unwrap().to_owned();
+    let wordy = json!({"description": "ledgers taxes payroll budgets audits receipts refunds prices"});
+    node.register(&with(card("a2", &url("a2"), "invoice"), wordy), "").await;
+    node.await_index().await;
+    let rest = each(&node.get(&format!("{page}0&cursor={cursor}")).await["items"], "id");
+    assert!(rest.starts_with(&["default/a3".into(), "default/a4".into()]), "{rest:?}");
+}
+
+#[tokio::test]
+async fn an_older_version_behind_the_same_url_is_found_and_suggested_by_its_own_skills() {
+    let node = Node::start(&[]).await;
+    for (version, skill) in [("9.0.0", "reconcile"), ("10.0.0", "translate")] {
+        let card = with(card("Desk", &url("desk"), skill), json!({"version": version}));
+        node.register(&card, &format!("instance={skill}")).await;
+    }
+    node.await_index().await;
+    assert_eq!(each(&node.get("/v1/resolve?q=reconciling").await["items"], "version"), ["9.0.0"]);
+    for (query, near) in [("skill=reconcle", json!(["reconcile"])), ("version=1", json!(["10.0.0", "9.0.0"]))]
+    {
+        assert_eq!(node.call(&format!("GET /v1/resolve?{query}")).await.expect(404)["suggestions"], near);
+    }
+}

@@ -179,6 +179,7 @@ fn loose_versions_are_coerced() {
         ("2026.07.12-SEALED", Some("2026.7.12-SEALED")),
         ("0.1-draft", Some("0.1.0-draft")),
         ("1.0.0rc1", Some("1.0.0-rc1")),
+        ("2026-07-24", Some("2026.7.24")),
         ("latest", None),
         ("", None),
     ] {
