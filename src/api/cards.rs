@@ -81,7 +81,7 @@ fn serve(Reader(caller): Reader, services: &Shared, request: &HttpRequest) -> Re
     let agent = services.catalog.agent(&agent_id(request)?, &caller)?;
     let card = match request.match_info().get("instance") {
         Some(id) => agent.instance(id).ok_or_else(|| Problem::no_instance(&agent.id, id))?.served_card(),
-        None => agent.served_card(),
+        None => agent.card_to_call(),
     };
     let body = encode(&card::render(&card, dialect).card);
     let tag = EntityTag::new_strong(sha256(&body)[..32].into());

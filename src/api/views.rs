@@ -29,6 +29,8 @@ pub struct AgentItem<'a> {
     #[schema(example = "1.4.0")]
     version: &'a str,
     health: Health,
+    /// Whether all of its instances are drained, so that it is not handed out whatever its health.
+    drained: bool,
     #[schema(value_type = Vec<AuthKind>)]
     auth: &'a [AuthKind],
     #[serde(serialize_with = "skills")]
@@ -76,6 +78,7 @@ impl<'a> From<&'a Agent> for AgentItem<'a> {
             description: &card.description,
             version: &card.version,
             health: agent.health(),
+            drained: agent.is_drained(),
             auth: &agent.shown.auth,
             skills: &card.skills,
             visibility: agent.record.visibility,

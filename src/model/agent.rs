@@ -98,6 +98,18 @@ impl Agent {
         self.foremost().map_or_else(|| Card::clone(&self.shown.card), |instance| instance.served_card())
     }
 
+    /// The card for a client that is about to call. It passes over a newer version that is drained.
+    pub fn card_to_call(&self) -> Card {
+        let newest = self.instances.iter().find(|instance| instance.is_available());
+        let best = newest.and_then(|newest| best_like(&self.instances, newest));
+        best.map_or_else(|| self.served_card(), |instance| instance.served_card())
+    }
+
+    /// Whether it has instances, and all of them are out of rotation.
+    pub fn is_drained(&self) -> bool {
+        !self.instances.is_empty() && self.instances.iter().all(|instance| instance.record.drained)
+    }
+
     pub fn health(&self) -> Health {
         self.rank.health()
     }
@@ -113,9 +125,13 @@ impl Agent {
     }
 }
 
-/// The newest that is not down, else the newest. Among equals, one that is not drained.
+/// The newest that is not down, else the newest.
 fn foremost(instances: &[Arc<Instance>]) -> Option<&Arc<Instance>> {
-    let newest = instances.iter().find(|instance| instance.rank != Rank::Down).or(instances.first())?;
-    let serving = |i: &&Arc<Instance>| i.is_available() && i.edition.newness() == newest.edition.newness();
-    instances.iter().find(serving).or(Some(newest))
+    best_like(instances, instances.iter().find(|instance| instance.rank != Rank::Down).or(instances.first())?)
+}
+
+/// The healthiest instance in rotation with the version of `one`, else the healthiest with that version.
+fn best_like<'a>(instances: &'a [Arc<Instance>], one: &Instance) -> Option<&'a Arc<Instance>> {
+    let equals = instances.iter().filter(|other| other.edition.newness() == one.edition.newness());
+    equals.min_by_key(|instance| (!instance.is_available(), instance.rank))
 }

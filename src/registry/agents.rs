@@ -84,6 +84,7 @@ impl Registry {
                 labels: push.labels,
                 ttl: push.ttl,
                 visibility: push.visibility,
+                drained: false,
                 crawled: None,
                 replaces: None,
             };

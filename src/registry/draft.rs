@@ -75,6 +75,14 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The first committed agent whose id starts with `prefix` and that is `wanted`. The search is bounded, so that a
+    /// write stays cheap.
+    pub fn find_among(&self, prefix: &str, wanted: impl Fn(&Agent) -> bool) -> Option<AgentId> {
+        let state = self.catalog.read();
+        let alike = state.agents.after(prefix).take_while(|agent| agent.id.as_str().starts_with(prefix));
+        alike.take(1000).find(|agent| wanted(agent)).map(|agent| agent.id.clone())
+    }
+
     /// The agents that may have an instance from `source`.
     pub fn crawled_from(&self, source: &str) -> Vec<Arc<Agent>> {
         let state = self.catalog.read();

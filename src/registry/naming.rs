@@ -27,10 +27,27 @@ pub fn agent_id(
     let from = crawled.map_or("", |from| from.identifier.unwrap_or(from.origin));
     let apart = id(&suffixed(&label, &format!("{} {from} {}", edition.kind(), edition.card.name)))?;
     let plain = id(&label)?;
+    if crawled.is_none()
+        && let Some(home) = crawled_home(draft, &plain, edition)
+    {
+        return Ok(home);
+    }
     // An agent that once got the suffix keeps it, even if the stranger has gone since.
     let is_free = draft.agent(apart.as_str()).is_none()
         && draft.agent(plain.as_str()).is_none_or(|holder| is_same(&holder, edition, crawled));
     Ok(if is_free { plain } else { apart })
+}
+
+/// The agent with a suffix that already has this card's endpoint. A push cannot work that suffix out, since it
+/// comes from where the card was crawled.
+fn crawled_home(draft: &Draft, plain: &AgentId, edition: &Edition) -> Option<AgentId> {
+    let holder = draft.agent(plain.as_str())?;
+    let instance = instance_id(&edition.card);
+    let has_endpoint = |agent: &Agent| agent.instance(&instance).is_some() && is_same(agent, edition, None);
+    if has_endpoint(&holder) {
+        return None;
+    }
+    draft.find_among(&format!("{plain}-"), has_endpoint)
 }
 
 fn is_same(holder: &Agent, edition: &Edition, crawled: Option<Provenance>) -> bool {

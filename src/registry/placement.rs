@@ -18,6 +18,8 @@ pub struct Placement<'a> {
     pub labels: Labels,
     pub ttl: Option<Duration>,
     pub visibility: Option<Visibility>,
+    /// An instance that is drained already stays so in any case.
+    pub drained: bool,
     pub crawled: Option<(Owner, Provenance<'a>)>,
     /// The instance that this one takes over from, when a crawled endpoint has moved.
     pub replaces: Option<&'a str>,
@@ -70,7 +72,7 @@ impl Placement<'_> {
             labels: self.labels,
             ttl: self.ttl,
             owner: self.crawled.map(|(owner, _)| Box::new(owner)),
-            drained: earlier.is_some_and(|earlier| earlier.record.drained),
+            drained: self.drained || earlier.is_some_and(|earlier| earlier.record.drained),
             registered_at: same.map_or(draft.now, |same| same.record.registered_at),
             checks: earlier.map(|earlier| earlier.record.checks.clone()).unwrap_or_default(),
         };
@@ -113,11 +115,7 @@ impl Placement<'_> {
             }
         }
         if self.visibility.is_some_and(|asked| asked != record.visibility) {
-            let detail = format!(
-                "{id} is {}. Leave `visibility` out to keep that, or change it with PATCH /v1/agents/{id}.",
-                record.visibility
-            );
-            return Err(Problem::new(Code::VISIBILITY_CONFLICT, detail));
+            return Err(other_visibility(agent));
         }
         if self.card.edition.kind() != record.kind {
             let detail =
@@ -126,6 +124,14 @@ impl Placement<'_> {
         }
         Ok(())
     }
+}
+
+pub fn other_visibility(agent: &Agent) -> Problem {
+    let (id, visibility) = (&agent.id, agent.record.visibility);
+    let detail = format!(
+        "{id} is {visibility}. Leave `visibility` out to keep that, or change it with PATCH /v1/agents/{id}."
+    );
+    Problem::new(Code::VISIBILITY_CONFLICT, detail)
 }
 
 /// Names who owns `instance`.

@@ -1,14 +1,15 @@
 //! Sources, and the instances that their crawls keep up to date.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::agents::check_place;
 use super::naming::{self, Provenance};
-use super::placement::Placement;
+use super::placement::{Placement, other_visibility};
 use super::{Draft, Registry, Submission};
 use crate::model::{
     Agent, AgentId, Caller, Instance, InstanceId, Owner, Problem, Reason, Referral, Role, Schedule, SourceId,
-    SourceRecord,
+    SourceRecord, Visibility,
 };
 
 /// A card that a crawl fetched.
@@ -57,6 +58,13 @@ impl Registry {
         let held = card.as_ref().and_then(|card| self.holdings(&id).remove(&card.entry));
         let rule = move |draft: &mut Draft| {
             let known = draft.source(&id);
+            let differs = |agent: &Arc<Agent>| {
+                owned(agent, &id).next().is_some()
+                    && source.visibility.is_some_and(|asked| asked != agent.record.visibility)
+            };
+            if let Some(agent) = draft.crawled_from(&id).into_iter().find(differs) {
+                return Err(other_visibility(&agent));
+            }
             // Left out, it is kept, so that the further agents of a private source never turn public unasked.
             let kept = SourceRecord {
                 visibility: source.visibility.or(known.as_ref().and_then(|known| known.visibility)),
@@ -172,7 +180,13 @@ fn place(
         (None, None) => naming::agent_id(draft, &source.namespace, edition, Some(from))?,
     };
     let stays = held.as_ref().filter(|(old, _)| *old == agent);
+    let (mut visibility, mut drained) = (source.visibility.filter(|_| asked || stays.is_none()), false);
     if let Some((old, instance)) = held.as_ref().filter(|_| stays.is_none()) {
+        // A new name shows nothing that the old one hid.
+        if let Some(old) = draft.agent(old.as_str()) {
+            visibility = Some(old.record.visibility).filter(|own| *own == Visibility::Private).or(visibility);
+            drained = old.instance(instance).is_some_and(|instance| instance.record.drained);
+        }
         remove(draft, old, instance);
     }
     let placement = Placement {
@@ -181,7 +195,8 @@ fn place(
         card: &crawled.card,
         labels: source.labels.clone(),
         ttl: None,
-        visibility: source.visibility.filter(|_| asked || stays.is_none()),
+        visibility,
+        drained,
         crawled: Some((owner, from)),
         replaces: stays.map(|(_, instance)| instance.as_str()),
     };

@@ -106,8 +106,10 @@ async fn a_private_agent_of_a_public_source_is_never_shown_by_an_import() {
     first.send("PATCH /v1/agents/default/desk", &json!({"visibility": "private"})).await.expect(200);
 
     let mut feed = Feed::open(&second, "").await;
-    let done = import(&second, "all.jsonl", first.cli(&["export"]).await.out).await;
+    let export = first.cli(&["export"]).await.out;
+    let done = import(&second, "all.jsonl", &export).await;
     assert!(done.code == 0 && done.err.contains("start private"), "{done:?}");
+    assert_eq!(import(&second, "again.jsonl", &export).await.code, 0);
     assert_eq!(feed.summary().await, "upsert default/callsign visibility");
     let shown = second.call_as(None, "GET /v1/agents", &Value::Null).await.expect(200);
     assert_eq!(each(&shown["items"], "id"), ["default/callsign"]);

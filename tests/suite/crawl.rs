@@ -190,3 +190,36 @@ async fn a_recrawl_goes_along_with_a_patched_visibility() {
         .await;
     assert_eq!(node.get("/v1/agents/default/sum").await["visibility"], "private");
 }
+
+#[tokio::test]
+async fn a_push_of_a_strangers_crawled_card_names_its_source() {
+    let node = Node::probing(&[]).await;
+    let (first, second) = (Agent::start("Desk", "work"), Agent::start("Desk", "work"));
+    node.crawl(&first.base).await;
+    let source = node.crawl(&second.base).await;
+    let detail = node.send("POST /v1/agents", &second.card()).await.problem(409, "owner_conflict");
+    assert!(detail.contains(source["id"].as_str().unwrap()), "{detail}");
+    assert_eq!(node.resolve("agent=desk").await, [first.url.as_str()]);
+}
+
+#[tokio::test]
+async fn a_catalogue_is_not_called_private_while_its_agents_are_public() {
+    let (node, origin) = (Node::probing(&[]).await, Node::start(&[]).await);
+    let source = node.crawl(&origin.url).await;
+    let hidden = json!({"url": origin.url, "visibility": "private"});
+    let detail = node.send("POST /v1/sources", &hidden).await.problem(409, "visibility_conflict");
+    assert!(detail.contains("default/callsign"), "{detail}");
+    assert_eq!(status(&node, &source).await["visibility"], source["visibility"]);
+}
+
+#[tokio::test]
+async fn a_renamed_agent_stays_private_and_drained() {
+    let (node, agent) = (Node::probing(&[]).await, Agent::start("Old", "work"));
+    node.crawl(&agent.base).await;
+    let old = node.send("PATCH /v1/agents/default/old", &json!({"visibility": "private"})).await.expect(200);
+    let instance = each(&old["instances"], "id").remove(0);
+    node.call(&format!("PUT /v1/agents/default/old/instances/{instance}/drain")).await.expect(204);
+    node.send("POST /v1/sources", &json!({"url": agent.base, "name": "new"})).await.expect(200);
+    let new = node.get("/v1/agents/default/new").await;
+    assert_eq!((&new["visibility"], &new["drained"]), (&json!("private"), &json!(true)));
+}

@@ -182,3 +182,21 @@ async fn each_limit_is_named_in_its_refusal() {
     node.get(&format!("/v1/agents?q={}", "语".repeat(4000))).await;
     assert!(node.list("").await.is_empty());
 }
+
+#[tokio::test]
+async fn an_agents_card_leads_past_a_drained_version() {
+    let node = Node::start(&[]).await;
+    for major in [1, 2] {
+        let card =
+            with(card("Desk", &format!("https://v{major}.example"), "work"), json!({"version": major}));
+        node.register(&card, &format!("instance=v{major}")).await;
+    }
+    let url = async || {
+        node.get("/v1/agents/default/desk/.well-known/agent-card.json").await["supportedInterfaces"][0]["url"]
+            .clone()
+    };
+    assert_eq!(url().await, "https://v2.example");
+    node.call("PUT /v1/agents/default/desk/instances/v2/drain").await.expect(204);
+    assert_eq!(url().await, "https://v1.example");
+    assert_eq!(node.get("/v1/agents").await["items"][0]["drained"], false);
+}

@@ -185,7 +185,16 @@ impl Importer {
         let visibility = if is_veiled { Some("private".into()) } else { source.visibility };
         let place =
             Place { name: source.name, ..self.place(&source.namespace, visibility.as_ref(), source.labels) };
-        let reply = send(client, place.crawl(client, &source.url, source.schedule.as_deref())).await?;
+        let crawl =
+            |place: &Place| send(client, place.crawl(client, &source.url, source.schedule.as_deref()));
+        let has_mixed_visibility = source.edits.values().any(|edit| edit.visibility.is_some());
+        let reply = match crawl(&place).await {
+            // It was imported before, and its agents have got their own visibility.
+            Err(error) if has_mixed_visibility && error.status() == Some(StatusCode::CONFLICT) => {
+                crawl(&Place { visibility: None, ..place }).await?
+            }
+            reply => reply?,
+        };
         let is_new = reply.status() == StatusCode::CREATED;
         let crawled: Value = reply.json().await.map_err(|error| client.unreachable(error))?;
 

@@ -23,8 +23,7 @@ pub async fn server_card(doors: Doors, request: HttpRequest) -> Reply {
         let remedy = "It is an A2A agent: follow the `url` of its entry.";
         return Err(Problem::not_found(format_args!("MCP server {}", agent.id), remedy).into());
     }
-    let in_rotation = agent.instances.iter().find(|instance| instance.is_available());
-    let card = in_rotation.map_or_else(|| agent.served_card(), |instance| instance.served_card());
+    let card = agent.card_to_call();
     let rendered = card::render(&card, Dialect::V1).card;
     let headers = Some(required_headers(&rendered)).filter(|headers| !headers.is_empty());
     let remotes = card.interfaces.iter().map(|interface| {
