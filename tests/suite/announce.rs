@@ -187,3 +187,15 @@ async fn watch_prints_each_event_once_across_a_restart() {
         json.lines(2).await.iter().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
     assert_eq!(each(&events, "agent"), ["default/blue", "default/early"]);
 }
+
+#[tokio::test]
+async fn it_goes_along_with_a_visibility_that_was_changed() {
+    let (node, agent) = (Node::start(&[]).await, Agent::start("Desk", "work"));
+    let sidecar = Running::start(&node, &["announce", &agent.base, "--ttl", "3s", "--visibility", "public"]);
+    sidecar.says("Registered", 1).await;
+    node.send("PATCH /v1/agents/default/desk", &json!({"visibility": "private"})).await.expect(200);
+    agent.publish(with(agent.card(), json!({"version": "2.0.0"})));
+    sidecar.says("Registered", 2).await;
+    let desk = node.get("/v1/agents/default/desk").await;
+    assert_eq!((&desk["version"], &desk["visibility"]), (&json!("2.0.0"), &json!("private")));
+}

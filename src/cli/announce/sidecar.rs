@@ -63,6 +63,7 @@ impl Args {
             source: self.source,
             agent: None,
             registered: None,
+            has_registered: false,
         };
         // A task of its own, so that an agent that hangs never delays a renewal.
         let (sender, cards) = watch::channel(None);
@@ -89,6 +90,7 @@ struct Sidecar {
     agent: Option<String>,
     /// The card that the registry holds.
     registered: Option<Served>,
+    has_registered: bool,
 }
 
 impl Sidecar {
@@ -152,8 +154,17 @@ impl Sidecar {
         let source = self.source_of(&card).await?;
         let ttl = format!("{}ms", self.ttl.as_millis());
         let more = [("instance", self.instance.as_str()), ("ttl", &ttl), ("source", source.as_str())];
-        let request = self.place.push(&self.client, card.bytes.clone()).query(&more);
-        let receipt = self.client.json(request.timeout(TIMEOUT)).await?;
+        let push = |place: &Place| {
+            self.client.json(place.push(&self.client, card.bytes.clone()).query(&more).timeout(TIMEOUT))
+        };
+        let receipt = match push(&self.place).await {
+            // The visibility was changed since, and that stands.
+            Err(error) if self.has_registered && error.status() == Some(StatusCode::CONFLICT) => {
+                push(&Place { visibility: None, ..self.place.clone() }).await?
+            }
+            receipt => receipt?,
+        };
+        self.has_registered = true;
         let agent = text(&receipt["id"]);
         // Callers know the agent by this name now, whatever its card is called later.
         self.place.name = agent.split_once('/').map(|(_, name)| name.into());
