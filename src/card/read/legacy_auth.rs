@@ -55,10 +55,10 @@ impl Statement {
         self.read_demands(reader, holder);
         for (key, value) in entries(holder) {
             if is_block(key) {
+                let was_open = self.says_open;
+                self.read_block(reader, value, &[]);
                 // Beside authentication, `authorization: none` only says that there are no roles.
-                if is_affirmed(value) || !same_key(key, "authorization") {
-                    self.read_block(reader, value, &[]);
-                }
+                self.says_open &= was_open || !same_key(key, "authorization");
                 let is_proper = key == "authentication"
                     && value["schemes"].as_array().is_some_and(|list| list.iter().all(Value::is_string));
                 if is_01 && is_proper { secrets::scan(reader, value) } else { note_legacy(reader, value) }
@@ -143,8 +143,15 @@ impl Statement {
         }
         match value {
             Value::Array(list) => {
+                let is_optional = |item: &Value| peek(item, "required").and_then(truth) == Some(false);
+                let are_all_optional = list.iter().all(is_optional);
                 for item in list.iter().filter(|item| !is_switched_off(item)) {
+                    let (was_open, before) = (self.says_open, self.schemes.len());
                     self.read_block(reader, item, details);
+                    // One optional scheme does not make its neighbours optional.
+                    if is_optional(item) && !are_all_optional && self.schemes.len() > before {
+                        self.says_open = was_open;
+                    }
                 }
             }
             Value::Object(_) => self.read_object(reader, value),

@@ -15,7 +15,7 @@ const URL_KEYS: &[&str] = &[
     "openIdConnectUrl",
     "oauth2MetadataUrl",
 ];
-const WORD_KEYS: &[&str] = &["in", "location", "name", "headerName", "flow", "grantType"];
+const WORD_KEYS: &[&str] = &["in", "location", "name", "header", "headerName", "flow", "grantType"];
 
 pub fn found(reader: &mut Reader, place: &Value) {
     reader.holds_secret = true;

@@ -24,8 +24,18 @@ const FIELDS: &[&str] = &[
     "securityRequirements",
 ];
 const OTHER_LISTS: &[&str] = &["skills", "tools", "actions", "abilities", "functions"];
-const METADATA: &[&str] =
-    &["mode", "model", "protocol", "language", "format", "auth", "authentication", "transport"];
+const METADATA: &[&str] = &[
+    "mode",
+    "model",
+    "protocol",
+    "language",
+    "format",
+    "auth",
+    "authentication",
+    "transport",
+    "version",
+    "region",
+];
 
 /// A skill's value, and its key where skills are a map.
 type Entry<'a> = (Option<&'a str>, &'a Value);

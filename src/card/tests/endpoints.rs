@@ -15,6 +15,7 @@ fn an_address_is_found_wherever_cards_put_it() {
         (json!({"endpoint": URL}), "/endpoint"),
         (json!({"endpoint": {"url": URL}}), "/endpoint/url"),
         (json!({"apiEndpoint": URL}), "/apiEndpoint"),
+        (json!({"rpc_url": URL}), "/rpc_url"),
         (json!({"agent_url": URL}), "/agent_url"),
         (json!({"a2a_url_template": URL}), "/a2a_url_template"),
         (
