@@ -138,6 +138,18 @@ def pages() -> None:
             took = medians({"page": taking("/"), "api": taking("/v1/agents")})
             compare(f"Catalogue page in ms with {what}; `GET /v1/agents`", took["page"], took["api"], "≤ 3")
 
+        def after_a_write(path: str) -> float:
+            times = []
+            with closing(registry.connect()) as connection:
+                for number in range(100):
+                    registry.send(connection, "POST", "/v1/agents", fleet.card(number, f"1.0.{time.time_ns()}"))
+                    began = time.perf_counter()
+                    registry.send(connection, "GET", path)
+                    times.append(1000 * (time.perf_counter() - began))
+            return statistics.median(times)
+
+        compare("The first with no filter after a write", after_a_write("/"), after_a_write("/v1/agents"), "none")
+
 
 def scale() -> None:
     with tempfile.TemporaryDirectory() as small_folder, tempfile.TemporaryDirectory() as large_folder:

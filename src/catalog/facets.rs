@@ -1,23 +1,19 @@
-//! Numbered pages of a listing, with the number of agents that each further filter would leave.
+//! Counting how many of a listing's agents each further filter would leave.
 
-use std::hash::BuildHasher;
-use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
 
 use compact_str::CompactString;
-use foldhash::HashMap;
-use lru::LruCache;
-use parking_lot::Mutex;
+use foldhash::{HashMap, HashSet};
 
 use super::filter::media_types_meet;
-use super::{Catalog, Filter, Page, Query, Scored};
+use super::{Filter, Scored};
 use crate::card::Skill;
-use crate::model::{Agent, Caller, Edition, Health, Instance, Revision, fold};
+use crate::model::{Agent, Edition, Health, Instance, fold};
 use crate::search::Ranking;
 
 const MOST_VALUES: usize = 8;
 const LONGEST_VALUE: usize = 100;
-const CACHED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
 pub struct Facet {
     /// The filter that takes its values.
@@ -30,106 +26,63 @@ pub struct Tally {
     pub agents: usize,
 }
 
-pub(super) struct Cache {
-    counted: Mutex<LruCache<Key, Arc<[Facet]>>>,
-    hasher: foldhash::quality::RandomState,
+/// Agents that are counted as one, and the position of the first of them among the matches.
+#[derive(Clone, Copy, Default)]
+struct Batch {
+    first: usize,
+    agents: usize,
 }
 
-/// All that the counts depend on, so that an entry is never stale.
-#[derive(PartialEq, Eq, Hash)]
-struct Key {
-    revision: (u64, u64),
-    terms: Vec<(&'static str, CompactString)>,
-    /// The namespaces whose private agents count, with `None` for all.
-    inside: Vec<Option<CompactString>>,
-    /// Stands for the cards that a text found. The text would not do, since the index lags the revision.
-    hits: Option<u64>,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self { counted: Mutex::new(LruCache::new(CACHED)), hasher: Default::default() }
-    }
-}
-
-impl Cache {
-    fn key(&self, revision: Revision, filter: &Filter, ranking: Option<&Ranking>, caller: &Caller) -> Key {
-        let reveals =
-            |namespace: &Option<CompactString>| caller.belongs_to(namespace.as_deref().unwrap_or(""));
-        let digest = |ranking: &Ranking| {
-            ranking.hits.iter().map(|hit| self.hasher.hash_one(hit.doc)).fold(0, u64::wrapping_add)
-        };
-        Key {
-            revision: (revision.store, revision.seq),
-            terms: filter.terms.iter().map(|term| (term.name, term.text.clone())).collect(),
-            inside: caller.grants.iter().map(|grant| grant.namespace.clone()).filter(reveals).collect(),
-            hits: ranking.map(digest),
-        }
-    }
-}
-
-impl Catalog {
-    /// The `limit` agents that follow the first `skip`, in the order of [`Self::list`], and the facets of all.
-    pub async fn browse(
-        &self,
-        query: &Query,
-        caller: &Caller,
-        skip: usize,
-        limit: usize,
-    ) -> (Page, Arc<[Facet]>) {
-        let ranking = self.rank(query).await;
-        let (filter, ranking) = (&query.filter, ranking.as_ref());
-        let state = self.read();
-        let key = self.facets.key(state.revision, filter, ranking, caller);
-        let known = self.facets.counted.lock().get(&key).cloned();
-        if let Some(facets) = known.as_ref().filter(|_| skip == 0) {
-            return (state.page(filter, ranking, caller, None, limit), facets.clone());
-        }
-        // The index has all agents in order, so their later pages need no scan either.
-        if let Some(facets) = known.as_ref().filter(|_| ranking.is_none() && filter.terms.is_empty()) {
-            let shown = state.agents.after("").filter(|agent| caller.sees(agent)).skip(skip).take(limit + 1);
-            let shown = shown.map(|agent| Scored { agent, score: 0.0, document: None }).collect();
-            let page = Page { total: state.agents.count(caller), ..state.page_of(shown, None, None, limit) };
-            return (page, facets.clone());
-        }
-        let mut matches = state.matches(filter, ranking, caller);
-        let facets = known.unwrap_or_else(|| {
-            let facets = count(&matches, filter, ranking);
-            self.facets.counted.lock().put(key, facets.clone());
-            facets
-        });
-        let total = matches.len();
-        if (1..total).contains(&skip) {
-            matches.select_nth_unstable_by(skip, |a, b| a.order(b.score, &b.agent.id));
-        }
-        matches.drain(..skip.min(total));
-        (Page { total, ..state.page_of(matches, ranking, None, limit) }, facets)
-    }
-}
-
-fn count(matches: &[Scored], filter: &Filter, ranking: Option<&Ranking>) -> Arc<[Facet]> {
-    let mut counters = Counters::default();
-    let mut hits: Option<foldhash::HashSet<_>> = None;
-    for (at, Scored { agent, .. }) in matches.iter().enumerate() {
-        if agent.instances.is_empty() {
-            counters.card(at, agent, &agent.shown);
-            counters.health.add(at, Health::Down.as_str(), &agent.shown);
-            for interface in &agent.shown.card.interfaces {
-                counters.protocol.add(at, &interface.protocol_version, &agent.shown);
-            }
+/// Reading an agent's card and instances is what takes the time, so one agent is read for all with its outline.
+pub(super) fn count(matches: &[Scored], filter: &Filter, ranking: Option<&Ranking>) -> Arc<[Facet]> {
+    let (mut counters, mut alike) = (Counters::default(), HashMap::default());
+    let mut hits: Option<HashSet<_>> = None;
+    for (first, Scored { agent, .. }) in matches.iter().enumerate() {
+        let alone = Batch { first, agents: 1 };
+        if let Some(outline) = *agent.outline.get_or_init(|| outline(agent)) {
+            alike.entry(outline).or_insert(Batch { first, agents: 0 }).agents += 1;
+            counters.tags(alone, &agent.shown);
+            continue;
         }
         for instance in &agent.instances {
             // Of several cards, only those that the text found count.
-            if let Some(ranking) = ranking.filter(|_| agent.instances.len() > 1) {
+            let is_found = ranking.is_none_or(|ranking| {
                 let hits = hits.get_or_insert_with(|| ranking.hits.iter().map(|hit| hit.doc).collect());
-                if !instance.edition.document.get().is_some_and(|document| hits.contains(document)) {
-                    continue;
-                }
+                instance.edition.document.get().is_some_and(|document| hits.contains(document))
+            });
+            if is_found && filter.endpoint_of(instance).is_some() {
+                counters.tags(alone, &instance.edition);
+                counters.instance(alone, agent, instance, filter);
             }
-            counters.instance(at, agent, instance, filter);
         }
     }
+    for batch in alike.into_values() {
+        counters.agent(batch, matches[batch.first].agent, filter);
+    }
     counters.finish()
+}
+
+/// A digest of all that [`Counters::agent`] reads of an agent that matched. `None` for one with several cards.
+fn outline(agent: &Agent) -> Option<u64> {
+    static SEED: LazyLock<std::hash::RandomState> = LazyLock::new(Default::default);
+    let (mut hasher, card) = (SEED.build_hasher(), &agent.shown.card);
+    (agent.id.namespace(), agent.record.kind.as_str(), &agent.shown.auth).hash(&mut hasher);
+    (&card.input_modes, &card.output_modes, card.interfaces.len(), agent.instances.len()).hash(&mut hasher);
+    for interface in &card.interfaces {
+        (&interface.binding, &interface.protocol_version).hash(&mut hasher);
+    }
+    for instance in &agent.instances {
+        if !Arc::ptr_eq(&instance.edition, &agent.shown) {
+            return None;
+        }
+        // A filter on labels tells only several instances apart.
+        (agent.instances.len() > 1).then_some(&instance.record.labels).hash(&mut hasher);
+        instance.endpoints().for_each(|end| (end.rank, end.protocol_version()).hash(&mut hasher));
+    }
+    for skill in card.skills.iter().filter(|skill| skill.input_modes.len() + skill.output_modes.len() > 0) {
+        (&skill.input_modes, &skill.output_modes).hash(&mut hasher);
+    }
+    Some(hasher.finish())
 }
 
 #[derive(Default)]
@@ -147,11 +100,27 @@ struct Counters<'a> {
 }
 
 impl<'a> Counters<'a> {
-    fn instance(&mut self, at: usize, agent: &'a Agent, instance: &'a Instance, filter: &Filter) {
+    fn tags(&mut self, batch: Batch, edition: &'a Edition) {
+        edition.tag_keys.iter().for_each(|key| self.tag.add(batch, key, edition));
+    }
+
+    /// All but the tags, of an agent with one card.
+    fn agent(&mut self, batch: Batch, agent: &'a Agent, filter: &Filter) {
+        agent.instances.iter().for_each(|instance| self.instance(batch, agent, instance, filter));
+        if agent.instances.is_empty() {
+            self.card(batch, agent, &agent.shown);
+            self.health.add(batch, Health::Down.as_str(), &agent.shown);
+            for interface in &agent.shown.card.interfaces {
+                self.protocol.add(batch, &interface.protocol_version, &agent.shown);
+            }
+        }
+    }
+
+    fn instance(&mut self, batch: Batch, agent: &'a Agent, instance: &'a Instance, filter: &Filter) {
         let Some(matched) = filter.endpoint_of(instance) else { return };
         let edition = &*instance.edition;
-        self.card(at, agent, edition);
-        self.health.add(at, matched.rank.health().as_str(), edition);
+        self.card(batch, agent, edition);
+        self.health.add(batch, matched.rank.health().as_str(), edition);
         for version in instance.endpoints().map(|endpoint| endpoint.protocol_version()) {
             let also_matches = |narrowed: &Filter| narrowed.endpoint_of(instance).is_some();
             let narrow = || {
@@ -161,18 +130,17 @@ impl<'a> Counters<'a> {
             if version == matched.protocol_version()
                 || self.by_protocol.entry(version).or_insert_with(narrow).as_ref().is_some_and(also_matches)
             {
-                self.protocol.add(at, version, edition);
+                self.protocol.add(batch, version, edition);
             }
         }
     }
 
-    fn card(&mut self, at: usize, agent: &'a Agent, edition: &'a Edition) {
-        self.namespace.add(at, agent.id.namespace(), edition);
-        self.kind.add(at, agent.record.kind.as_str(), edition);
-        edition.tag_keys.iter().for_each(|key| self.tag.add(at, key, edition));
-        edition.auth.iter().for_each(|kind| self.auth.add(at, kind.as_str(), edition));
-        self.input.add(at, edition, &edition.card.input_modes, |skill| &skill.input_modes);
-        self.output.add(at, edition, &edition.card.output_modes, |skill| &skill.output_modes);
+    fn card(&mut self, batch: Batch, agent: &'a Agent, edition: &'a Edition) {
+        self.namespace.add(batch, agent.id.namespace(), edition);
+        self.kind.add(batch, agent.record.kind.as_str(), edition);
+        edition.auth.iter().for_each(|kind| self.auth.add(batch, kind.as_str(), edition));
+        self.input.add(batch, edition, &edition.card.input_modes, |skill| &skill.input_modes);
+        self.output.add(batch, edition, &edition.card.output_modes, |skill| &skill.output_modes);
     }
 
     fn finish(self) -> Arc<[Facet]> {
@@ -201,15 +169,17 @@ struct Counter<'a>(HashMap<&'a str, Count<'a>>);
 
 struct Count<'a> {
     agents: usize,
-    /// The position of the agent that was counted last, so that each counts once.
+    /// The batch that was counted last, so that each counts once.
     last: usize,
     example: &'a Edition,
 }
 
 impl<'a> Counter<'a> {
-    fn add(&mut self, at: usize, value: &'a str, example: &'a Edition) {
-        let count = self.0.entry(value).or_insert(Count { agents: 1, last: at, example });
-        count.agents += usize::from(std::mem::replace(&mut count.last, at) != at);
+    fn add(&mut self, batch: Batch, value: &'a str, example: &'a Edition) {
+        let count = self.0.entry(value).or_insert(Count { agents: batch.agents, last: batch.first, example });
+        if std::mem::replace(&mut count.last, batch.first) != batch.first {
+            count.agents += batch.agents;
+        }
     }
 
     /// The most common of the values that `filter` takes.
@@ -229,46 +199,47 @@ impl<'a> Counter<'a> {
 #[derive(Default)]
 struct Modes<'a> {
     plain: Counter<'a>,
-    /// Every mode of the current agent.
-    own: (usize, Vec<&'a str>),
-    /// The same for each agent that has a mode that is not plain.
-    loose: Vec<Vec<&'a str>>,
+    /// Every mode of the current batch.
+    own: (Batch, Vec<&'a str>),
+    /// The same for each batch that has a mode that is not plain.
+    loose: Vec<(Batch, Vec<&'a str>)>,
 }
 
 impl<'a> Modes<'a> {
     fn add(
         &mut self,
-        at: usize,
+        batch: Batch,
         edition: &'a Edition,
         defaults: &'a [CompactString],
         of_skill: impl Fn(&'a Skill) -> &'a Vec<CompactString>,
     ) {
-        if std::mem::replace(&mut self.own.0, at) != at {
-            self.close_agent();
+        if self.own.0.first != batch.first {
+            self.close_batch();
         }
+        self.own.0 = batch;
         for mode in defaults.iter().chain(edition.card.skills.iter().flat_map(of_skill)) {
             self.own.1.push(mode);
             if is_plain(mode) {
-                self.plain.add(at, mode, edition);
+                self.plain.add(batch, mode, edition);
             }
         }
     }
 
-    fn close_agent(&mut self) {
+    fn close_batch(&mut self) {
         if !self.own.1.iter().all(|mode| is_plain(mode)) {
-            self.loose.push(self.own.1.clone());
+            self.loose.push(self.own.clone());
         }
         self.own.1.clear();
     }
 
     fn facet(mut self, filter: &'static str) -> Facet {
-        self.close_agent();
+        self.close_batch();
         let mut facet = self.plain.facet(filter, |value, _| value.into());
         for Tally { value, agents } in &mut facet.values {
-            let covers = |modes: &&Vec<&str>| {
+            let covers = |(_, modes): &&(Batch, Vec<&str>)| {
                 !modes.contains(&value.as_str()) && modes.iter().any(|mode| media_types_meet(mode, value))
             };
-            *agents += self.loose.iter().filter(covers).count();
+            *agents += self.loose.iter().filter(covers).map(|(batch, _)| batch.agents).sum::<usize>();
         }
         facet.values.sort_by_key(|tally| std::cmp::Reverse(tally.agents));
         facet

@@ -1,5 +1,6 @@
 //! The in-memory view of the registry, from which every lookup is answered.
 
+mod browse;
 mod cursor;
 mod explain;
 mod facets;
@@ -33,7 +34,7 @@ pub struct Catalog {
     state: RwLock<State>,
     pub search: Arc<Search>,
     rotation: resolve::Rotation,
-    facets: facets::Cache,
+    facets: browse::Cache,
     /// Wakes waiting callers after each batch of changes. It holds whether the node is shutting down.
     closed: watch::Sender<bool>,
     listeners: Mutex<Vec<mpsc::UnboundedSender<Notice>>>,
@@ -68,7 +69,7 @@ impl Catalog {
             state: RwLock::default(),
             search,
             rotation: resolve::Rotation::default(),
-            facets: facets::Cache::default(),
+            facets: browse::Cache::default(),
             closed: watch::Sender::new(false),
             listeners: Mutex::default(),
         }

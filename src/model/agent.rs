@@ -1,6 +1,6 @@
 //! An agent: a name and its instances. A value never changes; a write makes a new one.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,8 @@ pub struct Agent {
     pub shown: Arc<Edition>,
     /// That of its best instance. Drained ones count only when there is no other.
     pub rank: Rank,
+    /// What the catalog groups it by when it counts, once it has.
+    pub outline: OnceLock<Option<u64>>,
 }
 
 impl Agent {
@@ -59,7 +61,7 @@ impl Agent {
         let shown = foremost(&instances).map_or(last, |instance| instance.edition.clone());
         let rank =
             instances.iter().map(|i| (i.record.drained, i.rank)).min().map_or(Rank::Down, |best| best.1);
-        Self { id, record, instances: instances.into(), shown, rank }
+        Self { id, record, instances: instances.into(), shown, rank, outline: OnceLock::new() }
     }
 
     /// The agent with another record and other instances.

@@ -82,6 +82,22 @@ async fn every_facet_counts_what_its_link_finds() {
             json!({"defaultInputModes": ["image/*"], "defaultOutputModes": ["*/*"]}),
         ),
         ("D", "https://d.example", "instance=gone", json!({})),
+        // Agents that are counted together, or differ from their neighbour in one thing only.
+        (
+            "E",
+            "https://e.example",
+            "",
+            json!({"defaultInputModes": ["image/*"], "defaultOutputModes": ["*/*"]}),
+        ),
+        ("F", "https://f.example", "", json!({})),
+        ("G", "https://g.example", "", json!({})),
+        ("H", "https://h.example", "namespace=shop", json!({})),
+        ("I", "https://i.example", "", json!({"securitySchemes": key})),
+        ("J", "https://j.example", "", json!({"skills": skill(&["c++"])})),
+        ("K", "https://k.example", "", json!({"skills": skill(&["Order Desk"])})),
+        ("L", "", "", json!({"supportedInterfaces": both})),
+        ("M", "https://m.example", "instance=a&label=zone=east", json!({})),
+        ("M", "https://m.example", "instance=b&label=zone=west", json!({})),
     ] {
         node.register(&with(card(name, url, "echo"), changes), query).await;
     }
@@ -89,7 +105,9 @@ async fn every_facet_counts_what_its_link_finds() {
     node.await_index().await;
 
     let mut browser = Browser::default();
-    for start in ["", "auth=api-key", "tag=order-desk", "health=down", "protocol=1.0", "q=parcels"] {
+    let starts =
+        ["auth=api-key", "tag=order-desk", "health=down", "protocol=1.0", "q=parcels", "label=zone=east"];
+    for start in [""].into_iter().chain(starts) {
         let choices = facets(&browser.open(&node, &format!("/?{start}")).await);
         assert!(choices.len() >= 5, "{start}: {choices:?}");
         for (query, count) in choices {

@@ -1,0 +1,93 @@
+//! Numbered pages of a listing, with the number of agents that each further filter would leave.
+
+use std::hash::BuildHasher;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::facets::{self, Facet};
+use super::{Catalog, Filter, Page, Query, Scored};
+use crate::model::{Caller, Revision};
+use crate::search::Ranking;
+
+const CACHED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+pub(super) struct Cache {
+    counted: Mutex<LruCache<Key, Arc<[Facet]>>>,
+    hasher: foldhash::quality::RandomState,
+}
+
+/// All that the counts depend on, so that an entry is never stale.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    revision: (u64, u64),
+    terms: Vec<(&'static str, CompactString)>,
+    /// The namespaces whose private agents count, with `None` for all.
+    inside: Vec<Option<CompactString>>,
+    /// Stands for the cards that a text found. The text would not do, since the index lags the revision.
+    hits: Option<u64>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { counted: Mutex::new(LruCache::new(CACHED)), hasher: Default::default() }
+    }
+}
+
+impl Cache {
+    fn key(&self, revision: Revision, filter: &Filter, ranking: Option<&Ranking>, caller: &Caller) -> Key {
+        let reveals =
+            |namespace: &Option<CompactString>| caller.belongs_to(namespace.as_deref().unwrap_or(""));
+        let digest = |ranking: &Ranking| {
+            ranking.hits.iter().map(|hit| self.hasher.hash_one(hit.doc)).fold(0, u64::wrapping_add)
+        };
+        Key {
+            revision: (revision.store, revision.seq),
+            terms: filter.terms.iter().map(|term| (term.name, term.text.clone())).collect(),
+            inside: caller.grants.iter().map(|grant| grant.namespace.clone()).filter(reveals).collect(),
+            hits: ranking.map(digest),
+        }
+    }
+}
+
+impl Catalog {
+    /// The `limit` agents that follow the first `skip`, in the order of [`Self::list`], and the facets of all.
+    pub async fn browse(
+        &self,
+        query: &Query,
+        caller: &Caller,
+        skip: usize,
+        limit: usize,
+    ) -> (Page, Arc<[Facet]>) {
+        let ranking = self.rank(query).await;
+        let (filter, ranking) = (&query.filter, ranking.as_ref());
+        let state = self.read();
+        let key = self.facets.key(state.revision, filter, ranking, caller);
+        let known = self.facets.counted.lock().get(&key).cloned();
+        if let Some(facets) = known.as_ref().filter(|_| skip == 0) {
+            return (state.page(filter, ranking, caller, None, limit), facets.clone());
+        }
+        // The index has all agents in order, so their later pages need no scan either.
+        if let Some(facets) = known.as_ref().filter(|_| ranking.is_none() && filter.terms.is_empty()) {
+            let shown = state.agents.after("").filter(|agent| caller.sees(agent)).skip(skip).take(limit + 1);
+            let shown = shown.map(|agent| Scored { agent, score: 0.0, document: None }).collect();
+            let page = Page { total: state.agents.count(caller), ..state.page_of(shown, None, None, limit) };
+            return (page, facets.clone());
+        }
+        let mut matches = state.matches(filter, ranking, caller);
+        let facets = known.unwrap_or_else(|| {
+            let facets = facets::count(&matches, filter, ranking);
+            self.facets.counted.lock().put(key, facets.clone());
+            facets
+        });
+        let total = matches.len();
+        if (1..total).contains(&skip) {
+            matches.select_nth_unstable_by(skip, |a, b| a.order(b.score, &b.agent.id));
+        }
+        matches.drain(..skip.min(total));
+        (Page { total, ..state.page_of(matches, ranking, None, limit) }, facets)
+    }
+}
