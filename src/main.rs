@@ -1,4 +1,4 @@
-/// The system's allocator keeps the buffers of every index commit, and is slower at the small ones of a request.
+/// The system's allocator keeps the buffers of every index commit, and so holds more memory.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

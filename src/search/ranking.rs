@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::backlog::Doc;
 use super::keyword::{self, Keywords, Match};
@@ -58,38 +59,40 @@ impl Reading {
     /// Scores the cards that have vectors, and those in `words` that have none yet by their words alone.
     async fn hits(
         &self,
-        mut words: HashMap<DocId, Match>,
+        words: Vec<(DocId, Match)>,
         min_score: f32,
         compare: Compare,
-        score: impl Fn(Match, Meaning) -> f32 + Send + 'static,
+        score: impl Fn(Match, Meaning) -> f32 + Send + Sync + 'static,
     ) -> anyhow::Result<Vec<Hit>> {
         let (vector, trust) = (self.vector.clone(), self.trust);
         let scan = self.semantic.scan(move |table, calibration| {
-            let mut hits = Vec::new();
+            let (mut hits, mut words_at) = (Vec::new(), vec![None; table.positions()]);
+            for (doc, words) in words {
+                match table.position(doc) {
+                    Some(position) => words_at[position] = Some(words),
+                    None => keep(&mut hits, doc, score(words, Meaning::default()), min_score),
+                }
+            }
             // Most cards share no word with the query, and one comparison settles them.
             let floor = lowest_passing(|cosine| {
                 score(Match::default(), Meaning { similarity: calibration.similarity(cosine), trust })
                     >= min_score
             });
-            for card in table.candidates() {
-                let (words, highest) = (words.remove(&card.doc), card.highest_cosine(&vector, compare));
-                if words.is_none() && (highest < floor || card.vectors.readable == 0.0) {
-                    continue;
-                }
-                let trust = trust.min(score::card_trust(card.vectors.readable));
+            hits.par_extend(table.candidates().filter_map(|card| {
+                let (words, readable) = (words_at[card.position], card.vectors.readable);
                 let score_at = |cosine| {
+                    let trust = trust.min(score::card_trust(readable));
                     score(
                         words.unwrap_or_default(),
                         Meaning { similarity: calibration.similarity(cosine), trust },
                     )
                 };
-                if score_at(highest) >= min_score {
-                    keep(&mut hits, card.doc, score_at(card.cosine(&vector, compare)), min_score);
-                }
-            }
-            for (doc, words) in words {
-                keep(&mut hits, doc, score(words, Meaning::default()), min_score);
-            }
+                let enough = |cosine| {
+                    (words.is_some() || cosine >= floor && readable > 0.0) && score_at(cosine) >= min_score
+                };
+                let score = score_at(card.cosine(&vector, compare, enough)?);
+                (score >= min_score).then_some(Hit { doc: card.doc, score })
+            }));
             hits
         });
         scan.await
@@ -125,8 +128,8 @@ impl Ranking {
         };
         let mut hits = Vec::new();
         let query = if let Some(reading) = &reading {
-            let mut matches = HashMap::default();
-            let query = keywords.search([text], |doc, words| _ = matches.insert(doc, words))?;
+            let mut matches = Vec::new();
+            let query = keywords.search([text], |doc, words| matches.push((doc, words)))?;
             hits = reading.hits(matches, min_score, Compare::WholeAndBestSkill, score::relevance).await?;
             query
         } else {
@@ -144,10 +147,11 @@ impl Ranking {
         semantic: Option<&Arc<Semantic>>,
         doc: &Doc,
     ) -> anyhow::Result<Self> {
-        let mut matches = HashMap::default();
+        let mut matches = Vec::new();
         let texts = words::card_texts(&doc.name, &doc.card);
-        let query = keywords.search(texts, |doc, words| _ = matches.insert(doc, words))?;
-        let own = matches.get(&doc.id).map_or_else(|| query.plain_strength(), |words| words.strength);
+        let query = keywords.search(texts, |doc, words| matches.push((doc, words)))?;
+        let own = matches.iter().find(|&&(id, _)| id == doc.id);
+        let own = own.map_or_else(|| query.plain_strength(), |(_, words)| words.strength);
         let likeness =
             move |words: Match, meaning| score::likeness(words.strength / own.max(f32::EPSILON), meaning);
 

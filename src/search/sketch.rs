@@ -38,9 +38,13 @@ impl Sketch {
 
     /// A cosine that the two vectors exceed less than once in a hundred times.
     pub fn highest_cosine(&self, other: &Self) -> f32 {
-        let differing: u32 = self.0.iter().zip(&other.0).map(|(a, b)| (a ^ b).count_ones()).sum();
-        HIGHEST_COSINE[differing as usize]
+        HIGHEST_COSINE[differing_bits(self, other) as usize]
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+popcnt"))]
+fn differing_bits(a: &Sketch, b: &Sketch) -> u32 {
+    a.0.iter().zip(&b.0).map(|(a, b)| (a ^ b).count_ones()).sum()
 }
 
 /// The Walsh-Hadamard transform: a rotation, up to scale, in n log n steps.

@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
-use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use super::DocId;
 use super::sketch::Sketch;
 use super::vectors::{CardVectors, QueryVector};
+
+/// Fewer are scanned sooner than another thread wakes.
+const CARDS_PER_THREAD: usize = 4096;
 
 /// What of a card is compared with the query.
 #[derive(Clone, Copy)]
@@ -17,19 +20,20 @@ pub enum Compare {
 }
 
 impl Compare {
-    /// `cosines` are the whole card's, then each skill's.
-    fn of(self, mut cosines: impl Iterator<Item = f32>) -> f32 {
-        let whole = cosines.next().unwrap_or_default();
+    fn best_skill(self, cosines: impl Iterator<Item = f32>) -> Option<f32> {
         match self {
-            Self::Whole => whole,
-            Self::WholeAndBestSkill => (whole + cosines.reduce(f32::max).unwrap_or(whole)) / 2.0,
+            Self::Whole => None,
+            Self::WholeAndBestSkill => cosines.reduce(f32::max),
         }
     }
 }
 
 #[derive(Default)]
 pub struct Table {
-    cards: IndexMap<DocId, (Range<usize>, CardVectors), foldhash::fast::RandomState>,
+    /// Ascending, which is also how cards arrive. A hash table would cost a cache miss for each word match.
+    docs: Vec<DocId>,
+    /// By position in `docs`, with `None` for one that was removed.
+    cards: Vec<Option<(Range<usize>, CardVectors)>>,
     /// In one piece, because a scan is bound by the speed of memory.
     sketches: Vec<Sketch>,
     unused_sketches: usize,
@@ -38,55 +42,85 @@ pub struct Table {
 /// One card during a scan.
 pub struct Candidate<'a> {
     pub doc: DocId,
+    pub position: usize,
     sketches: &'a [Sketch],
     pub vectors: &'a CardVectors,
 }
 
 impl Candidate<'_> {
-    /// Cheap, and nearly always at least [`Self::cosine`].
-    pub fn highest_cosine(&self, query: &QueryVector, compare: Compare) -> f32 {
-        compare.of(self.sketches.iter().map(|sketch| sketch.highest_cosine(&query.sketch)))
-    }
-
-    pub fn cosine(&self, query: &QueryVector, compare: Compare) -> f32 {
-        compare.of(self.vectors.cosines(query))
+    /// `None` as soon as a cheap bound, which is nearly always above the cosine, shows that it is not `enough`.
+    pub fn cosine(&self, query: &QueryVector, compare: Compare, enough: impl Fn(f32) -> bool) -> Option<f32> {
+        let mut bounds = self.sketches.iter().map(|sketch| sketch.highest_cosine(&query.sketch));
+        let (whole_bound, skill_bound) = (bounds.next()?, compare.best_skill(bounds));
+        let blend = |whole: f32, skill: Option<f32>| skill.map_or(whole, |skill| (whole + skill) / 2.0);
+        if !enough(blend(whole_bound, skill_bound)) {
+            return None;
+        }
+        let mut cosines = self.vectors.cosines(query);
+        let whole = cosines.next()?;
+        enough(blend(whole, skill_bound)).then(|| blend(whole, compare.best_skill(cosines)))
     }
 }
 
 impl Table {
     pub fn get(&self, doc: DocId) -> Option<&CardVectors> {
-        self.cards.get(&doc).map(|(_, vectors)| vectors)
+        Some(self.candidate(self.position(doc)?)?.vectors)
     }
 
-    pub fn candidates(&self) -> impl Iterator<Item = Candidate<'_>> {
-        self.cards.iter().map(|(&doc, (range, vectors))| Candidate {
-            doc,
+    /// What every position is below.
+    pub fn positions(&self) -> usize {
+        self.docs.len()
+    }
+
+    /// It holds until the table changes. The card may have been removed.
+    pub fn position(&self, doc: DocId) -> Option<usize> {
+        self.docs.binary_search(&doc).ok()
+    }
+
+    pub fn candidates(&self) -> impl ParallelIterator<Item = Candidate<'_>> {
+        let positions = (0..self.positions()).into_par_iter().with_min_len(CARDS_PER_THREAD);
+        positions.filter_map(|position| self.candidate(position))
+    }
+
+    fn candidate(&self, position: usize) -> Option<Candidate<'_>> {
+        let (range, vectors) = self.cards[position].as_ref()?;
+        Some(Candidate {
+            doc: self.docs[position],
+            position,
             sketches: &self.sketches[range.clone()],
             vectors,
         })
     }
 
     pub fn insert(&mut self, doc: DocId, vectors: CardVectors) {
+        self.remove(doc);
+        let position = self.docs.binary_search(&doc).unwrap_or_else(|position| {
+            self.docs.insert(position, doc);
+            self.cards.insert(position, None);
+            position
+        });
         let start = self.sketches.len();
         self.sketches.extend(vectors.iter().map(Sketch::new));
-        self.cards.insert(doc, (start..self.sketches.len(), vectors));
+        self.cards[position] = Some((start..self.sketches.len(), vectors));
     }
 
     pub fn remove(&mut self, doc: DocId) {
-        self.unused_sketches += self.cards.swap_remove(&doc).map_or(0, |(range, _)| range.len());
+        let removed = self.position(doc).and_then(|position| self.cards[position].take());
+        self.unused_sketches += removed.map_or(0, |(range, _)| range.len());
         if self.unused_sketches > self.sketches.len() / 4 {
             self.compact();
         }
     }
 
     fn compact(&mut self) {
-        let mut sketches = Vec::with_capacity(self.sketches.len() - self.unused_sketches);
-        for (range, _) in self.cards.values_mut() {
-            let start = sketches.len();
-            sketches.extend_from_slice(&self.sketches[range.clone()]);
-            *range = start..sketches.len();
+        let old = std::mem::take(self);
+        for (doc, card) in old.docs.into_iter().zip(old.cards) {
+            let Some((range, vectors)) = card else { continue };
+            let start = self.sketches.len();
+            self.sketches.extend_from_slice(&old.sketches[range]);
+            self.docs.push(doc);
+            self.cards.push(Some((start..self.sketches.len(), vectors)));
         }
-        (self.sketches, self.unused_sketches) = (sketches, 0);
     }
 }
 
@@ -98,19 +132,20 @@ mod tests {
     fn cards_keep_their_sketches_through_removals() {
         let axis = |doc: DocId| -> Vec<u8> { (0..32).map(|at| u8::from(at == doc)).collect() };
         let mut table = Table::default();
-        for doc in 0..30 {
+        for doc in (10..30).chain(0..12) {
             let vectors: [&[u8]; 3] = [&axis(doc), &axis(31), &axis(doc)];
             table.insert(doc, CardVectors::new(&vectors[..if doc % 2 == 0 { 1 } else { 3 }], 1.0));
         }
         (0..30).filter(|doc| doc % 3 != 0).for_each(|doc| table.remove(doc));
 
         assert_eq!(table.candidates().count(), 10);
-        assert!(table.sketches.len() < 30);
-        for card in table.candidates() {
+        assert!(table.sketches.len() < 30 && table.get(29).is_none() && table.get(27).is_some());
+        for card in table.candidates().collect::<Vec<_>>() {
+            assert_eq!(table.position(card.doc), Some(card.position));
             let (own, other) = (QueryVector::new(&axis(card.doc)), QueryVector::new(&axis(30)));
-            assert_eq!(card.cosine(&own, Compare::WholeAndBestSkill), 1.0);
-            assert_eq!(card.highest_cosine(&own, Compare::WholeAndBestSkill), 1.0);
-            assert!(card.highest_cosine(&other, Compare::WholeAndBestSkill) < 0.4);
+            assert_eq!(card.cosine(&own, Compare::WholeAndBestSkill, |bound| bound == 1.0), Some(1.0));
+            assert_eq!(card.cosine(&other, Compare::WholeAndBestSkill, |bound| bound >= 0.4), None);
+            assert_eq!(card.cosine(&other, Compare::WholeAndBestSkill, |_| true), Some(0.0));
         }
     }
 }

@@ -37,22 +37,21 @@ impl QueryVector {
     }
 
     fn scaled_dot(&self, other: &[u8]) -> f32 {
-        // Blocks of a fixed size compile to the widest multiply-and-add.
-        let ((blocks, rest), (other_blocks, other_rest)) =
-            (self.values.as_chunks::<32>(), other.as_chunks::<32>());
-        let blocks = blocks.iter().zip(other_blocks).map(|(a, b)| dot(a, b));
-        blocks.fold(dot(rest, other_rest), i32::saturating_add) as f32 * self.inverse_length
+        dot(&self.values, other) as f32 * self.inverse_length
     }
 }
 
+/// Exact up to 130,000 dimensions.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
 fn dot(a: &[i16], b: &[u8]) -> i32 {
-    a.iter().zip(b).map(|(&a, b)| i32::from(a) * i32::from(b.cast_signed())).sum()
+    a.iter().zip(b).map(|(&a, b)| i32::from(a) * i32::from(b.cast_signed())).fold(0, i32::wrapping_add)
 }
 
 /// The vector of a whole card, followed by one for each skill.
 pub struct CardVectors {
-    values: Box<[u8]>,
-    inverse_lengths: Box<[f32]>,
+    /// Each vector behind its inverse length, which would cost a cache miss anywhere else.
+    records: Box<[u8]>,
+    dimensions: u32,
     /// The share of the card that the model can read.
     pub readable: f32,
 }
@@ -60,21 +59,27 @@ pub struct CardVectors {
 impl CardVectors {
     /// `vectors` have one length, and there is at least one.
     pub fn new(vectors: &[&[u8]], readable: f32) -> Self {
+        let records = vectors.iter().map(|vector| [&inverse_length(vector).to_ne_bytes(), *vector].concat());
         Self {
+            records: records.collect::<Vec<_>>().concat().into(),
+            dimensions: vectors[0].len() as u32,
             readable,
-            values: vectors.concat().into(),
-            inverse_lengths: vectors.iter().map(|vector| inverse_length(vector)).collect(),
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        self.values.chunks_exact(self.values.len() / self.inverse_lengths.len())
+        self.records().map(|(_, vector)| vector)
     }
 
     pub fn cosines(&self, query: &QueryVector) -> impl Iterator<Item = f32> {
-        self.iter()
-            .zip(&self.inverse_lengths)
-            .map(|(vector, inverse_length)| query.scaled_dot(vector) * inverse_length)
+        self.records().map(|(inverse_length, vector)| query.scaled_dot(vector) * inverse_length)
+    }
+
+    fn records(&self) -> impl Iterator<Item = (f32, &[u8])> {
+        let records = self.records.chunks_exact(size_of::<f32>() + self.dimensions as usize);
+        records
+            .filter_map(<[u8]>::split_first_chunk)
+            .map(|(head, vector)| (f32::from_ne_bytes(*head), vector))
     }
 }
 
