@@ -74,9 +74,9 @@ def dnsperf(server: Server, names: list[str]) -> float:
     return float(rate[1])
 
 
-def medians(measures: dict[str, Callable[[], float]]) -> dict[str, float]:
+def medians(measures: dict[str, Callable[[], float]], count: int = ROUNDS) -> dict[str, float]:
     """Takes the measures in turn, several times, so that a change in the machine's speed meets all of them."""
-    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(ROUNDS)]
+    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(count)]
     return {name: statistics.median(taken[name] for taken in rounds) for name in measures}
 
 

@@ -116,7 +116,8 @@ def beside_consul() -> None:
 
         p99 = medians({"idle": lambda: wrk(registry, named).p99_ms, "busy": busy})
         compare("Lookup p99 in ms during 200 writes a second; idle", p99["busy"], p99["idle"], "≤ 2")
-        rate = medians({"own": writes(registry, push, LARGE), "peer": writes(peer, consul_entry, LARGE)})
+        # The disk's speed swings more than the processor's, hence more rounds.
+        rate = medians({"own": writes(registry, push, LARGE), "peer": writes(peer, consul_entry, LARGE)}, 9)
         compare("Durable registrations a second; Consul", rate["own"], rate["peer"], "≥ 1")
 
 
