@@ -9,7 +9,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::facets::{self, Facet};
-use super::{Catalog, Filter, Page, Query, Scored};
+use super::{Catalog, Filter, Page, Query};
 use crate::model::{Caller, Revision};
 use crate::search::Ranking;
 
@@ -70,12 +70,8 @@ impl Catalog {
         if let Some(facets) = known.as_ref().filter(|_| skip == 0) {
             return (state.page(filter, ranking, caller, None, limit), facets.clone());
         }
-        // The index has all agents in order, so their later pages need no scan either.
         if let Some(facets) = known.as_ref().filter(|_| ranking.is_none() && filter.terms.is_empty()) {
-            let shown = state.agents.after("").filter(|agent| caller.sees(agent)).skip(skip).take(limit + 1);
-            let shown = shown.map(|agent| Scored { agent, score: 0.0, document: None }).collect();
-            let page = Page { total: state.agents.count(caller), ..state.page_of(shown, None, None, limit) };
-            return (page, facets.clone());
+            return (state.page_of_all(caller, "", skip, limit), facets.clone());
         }
         let mut matches = state.matches(filter, ranking, caller);
         let facets = known.unwrap_or_else(|| {

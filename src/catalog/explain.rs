@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::filter::{Term, Test};
 use super::{Filter, Query, State};
-use crate::card::{Skill, semver};
+use crate::card::semver;
 use crate::model::{Agent, Caller, Code, Problem, fold};
 use crate::search::Ranking;
 
@@ -75,8 +75,8 @@ impl State {
         let values: for<'a> fn(&'a Agent) -> Vec<&'a str> = match term.test {
             Test::Agent(_) => |agent| vec![agent.id.as_str()],
             Test::Namespace => |agent| vec![agent.id.namespace()],
-            Test::Skill(_) => |agent| skills(agent).map(|skill| skill.id.as_str()).collect(),
-            Test::Tag(_) => |agent| skills(agent).flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect(),
+            Test::Skill(_) => |agent| agent.skills().map(|skill| skill.id.as_str()).collect(),
+            Test::Tag(_) => |agent| agent.skills().flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect(),
             Test::Version(_) => {
                 |agent| agent.editions().map(|edition| edition.card.version.as_str()).collect()
             }
@@ -106,10 +106,6 @@ impl State {
             known.into_iter().filter_map(|value| Some((distance(value)?, value))).collect();
         near.into_iter().take(SUGGESTIONS).map(|(_, value)| value.into()).collect()
     }
-}
-
-fn skills(agent: &Agent) -> impl Iterator<Item = &Skill> {
-    agent.editions().flat_map(|edition| &edition.card.skills)
 }
 
 impl Term {

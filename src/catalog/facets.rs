@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::filter::media_types_meet;
 use super::{Filter, Scored};
 use crate::card::Skill;
-use crate::model::{Agent, Edition, Health, Instance, fold};
+use crate::model::{Agent, Edition, Endpoint, Health, Instance, fold};
 use crate::search::Ranking;
 
 const MOST_VALUES: usize = 8;
@@ -50,9 +50,9 @@ pub(super) fn count(matches: &[Scored], filter: &Filter, ranking: Option<&Rankin
                 let hits = hits.get_or_insert_with(|| ranking.hits.iter().map(|hit| hit.doc).collect());
                 instance.edition.document.get().is_some_and(|document| hits.contains(document))
             });
-            if is_found && filter.endpoint_of(instance).is_some() {
+            if is_found && let Some(matched) = filter.endpoint_of(instance) {
                 counters.tags(alone, &instance.edition);
-                counters.instance(alone, agent, instance, filter);
+                counters.instance(alone, agent, instance, matched, filter);
             }
         }
     }
@@ -106,7 +106,11 @@ impl<'a> Counters<'a> {
 
     /// All but the tags, of an agent with one card.
     fn agent(&mut self, batch: Batch, agent: &'a Agent, filter: &Filter) {
-        agent.instances.iter().for_each(|instance| self.instance(batch, agent, instance, filter));
+        for instance in &agent.instances {
+            if let Some(matched) = filter.endpoint_of(instance) {
+                self.instance(batch, agent, instance, matched, filter);
+            }
+        }
         if agent.instances.is_empty() {
             self.card(batch, agent, &agent.shown);
             self.health.add(batch, Health::Down.as_str(), &agent.shown);
@@ -116,8 +120,14 @@ impl<'a> Counters<'a> {
         }
     }
 
-    fn instance(&mut self, batch: Batch, agent: &'a Agent, instance: &'a Instance, filter: &Filter) {
-        let Some(matched) = filter.endpoint_of(instance) else { return };
+    fn instance(
+        &mut self,
+        batch: Batch,
+        agent: &'a Agent,
+        instance: &'a Instance,
+        matched: Endpoint,
+        filter: &Filter,
+    ) {
         let edition = &*instance.edition;
         self.card(batch, agent, edition);
         self.health.add(batch, matched.rank.health().as_str(), edition);

@@ -137,10 +137,12 @@ impl State {
         if ranking.is_some() || !filter.terms.is_empty() {
             return self.page_of(self.matches(filter, ranking, caller), ranking, cursor, limit);
         }
-        let rest = self
-            .agents
-            .after(cursor.map_or("", |cursor| cursor.last().as_str()))
-            .filter(|agent| caller.sees(agent));
+        self.page_of_all(caller, cursor.map_or("", |cursor| cursor.last().as_str()), 0, limit)
+    }
+
+    /// Leaves out the ids up to `after`, and `skip` more. The index has all agents in order, so this needs no scan.
+    pub(super) fn page_of_all(&self, caller: &Caller, after: &str, skip: usize, limit: usize) -> Page {
+        let rest = self.agents.after(after).filter(|agent| caller.sees(agent)).skip(skip);
         let first = rest.take(limit + 1).map(|agent| Scored { agent, score: 0.0, document: None }).collect();
         Page { total: self.agents.count(caller), ..self.page_of(first, None, None, limit) }
     }

@@ -220,15 +220,11 @@ fn gather<'a>(
     found: &mut Vec<Target<'a>>,
 ) {
     let before = found.len();
-    found.extend(
-        agent.instances.iter().filter(|instance| instance.is_available() && wanted(instance)).filter_map(
-            |instance| {
-                let endpoint =
-                    filter.endpoint_of(instance).filter(|e| e.rank != Rank::Down && !e.is_withheld)?;
-                Some(Target { agent, instance, endpoint, score: None, ranking: None, slot })
-            },
-        ),
-    );
+    let offered = agent.instances.iter().filter(|instance| instance.is_available() && wanted(instance));
+    found.extend(offered.filter_map(|instance| {
+        let endpoint = filter.endpoint_of(instance).filter(|e| e.rank != Rank::Down && !e.is_withheld)?;
+        Some(Target { agent, instance, endpoint, score: None, ranking: None, slot })
+    }));
     if found.len() - before < 2 {
         return;
     }

@@ -165,7 +165,7 @@ fn outline(agent: &Agent, public_url: &str, description_chars: usize) -> Value {
         "description": clip(&card.description, description_chars),
         "version": clip(&card.version, 100),
         "health": agent.health(),
-        "drained": is_drained(agent).then_some(true),
+        "drained": agent.is_drained().then_some(true),
         "auth": agent.shown.auth,
         "skillCount": card.skills.len(),
         "cardUrl": CardUrl { public_url, agent: &agent.id, instance: None },
@@ -185,11 +185,6 @@ fn skill(skill: &Skill) -> Value {
 
 fn unknown(name: &str, known: &str) -> Problem {
     Problem::new(Code::UNKNOWN_PARAMETER, format!("{:?} is no argument here. Use {known}.", clip(name, 80)))
-}
-
-/// Whether it has instances, and every one is drained.
-pub fn is_drained(agent: &Agent) -> bool {
-    !agent.instances.is_empty() && agent.instances.iter().all(|instance| instance.record.drained)
 }
 
 pub fn clip(text: &str, most: usize) -> String {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::{AgentId, CardRecord, Edition, Health, Instance, Rank, Time};
-use crate::card::Card;
+use crate::card::{Card, Skill};
 
 words! {
     Kind { A2a = "a2a", Mcp = "mcp" }
@@ -120,6 +120,11 @@ impl Agent {
     pub fn editions(&self) -> impl Iterator<Item = &Arc<Edition>> {
         let last = self.instances.is_empty().then_some(&self.shown);
         self.instances.iter().map(|instance| &instance.edition).chain(last)
+    }
+
+    /// Those of all its [`Self::editions`].
+    pub fn skills(&self) -> impl Iterator<Item = &Skill> {
+        self.editions().flat_map(|edition| &edition.card.skills)
     }
 
     pub fn edition(&self, record: &CardRecord) -> Option<&Arc<Edition>> {

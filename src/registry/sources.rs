@@ -1,7 +1,6 @@
 //! Sources, and the instances that their crawls keep up to date.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use super::agents::check_place;
 use super::naming::{self, Provenance};
@@ -58,11 +57,11 @@ impl Registry {
         let held = card.as_ref().and_then(|card| self.holdings(&id).remove(&card.entry));
         let rule = move |draft: &mut Draft| {
             let known = draft.source(&id);
-            let differs = |agent: &Arc<Agent>| {
-                owned(agent, &id).next().is_some()
-                    && source.visibility.is_some_and(|asked| asked != agent.record.visibility)
-            };
-            if let Some(agent) = draft.crawled_from(&id).into_iter().find(differs) {
+            let differs =
+                |agent: &Agent, asked| agent.record.visibility != asked && owned(agent, &id).next().is_some();
+            if let Some(asked) = source.visibility
+                && let Some(agent) = draft.crawled_from(&id).into_iter().find(|agent| differs(agent, asked))
+            {
                 return Err(other_visibility(&agent));
             }
             // Left out, it is kept, so that the further agents of a private source never turn public unasked.

@@ -110,11 +110,14 @@ impl<'a> Choice<'a> {
 impl<'a> Row<'a> {
     fn new(found: &'a Found, query: &Query, listing: &Listing) -> Self {
         let agent = &*found.agent;
-        let every = || agent.editions().flat_map(|edition| &edition.card.skills);
-        let by_text = found.matched_skills.iter().filter_map(|id| every().find(|skill| skill.id == id));
+        let by_text =
+            found.matched_skills.iter().filter_map(|id| agent.skills().find(|skill| skill.id == id));
         let is_filtered = query.filter.has("skill") || query.filter.has("tag");
-        let by_filter =
-            is_filtered.then(every).into_iter().flatten().filter(|skill| is_asked(skill, listing));
+        let by_filter = is_filtered
+            .then(|| agent.skills())
+            .into_iter()
+            .flatten()
+            .filter(|skill| is_asked(skill, listing));
         let matched = by_text.chain(by_filter).map(|skill| (skill, true));
         let own = &agent.shown.card.skills;
         let mut skills: Vec<(&Skill, bool)> = Vec::with_capacity(SHOWN_SKILLS);

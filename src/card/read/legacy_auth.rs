@@ -114,9 +114,7 @@ impl Statement {
             entries(object).filter(move |(key, value)| !is_read(key) && is_affirmed(value))
         };
         let is_definition = |value: &Value| {
-            peek_text(value, &["type"]).is_some_and(|word| {
-                word == "http" || !matches!(schemes::kind_of(word), AuthKind::Other | AuthKind::None)
-            })
+            peek_text(value, &["type"]).is_some_and(|word| word == "http" || names_a_scheme(word))
         };
         if self.schemes.is_empty() {
             for (name, value) in unread().filter(|(_, value)| is_definition(value)) {
@@ -221,8 +219,7 @@ impl Statement {
     /// Reads keys that are themselves the names of schemes, as in `{"oauth2": {…}}`.
     fn read_keyed(&mut self, reader: &mut Reader, object: &Value) {
         let is_scheme = |(key, value): &(&str, &Value)| {
-            (is_affirmed(value) || (value.is_object() && is_blank(value)))
-                && !matches!(schemes::kind_of(key), AuthKind::Other | AuthKind::None)
+            (is_affirmed(value) || (value.is_object() && is_blank(value))) && names_a_scheme(key)
         };
         for (key, value) in entries(object).filter(is_scheme) {
             self.add(reader, value, key, &[object]);
@@ -297,9 +294,13 @@ fn demanded(key: &str) -> Option<AuthKind> {
     })
 }
 
+fn names_a_scheme(text: &str) -> bool {
+    !matches!(schemes::kind_of(text), AuthKind::Other | AuthKind::None)
+}
+
 /// Whether prose such as "Send a bearer token" names a scheme, and does not wave it away.
 fn asks_for_a_scheme(text: &str) -> bool {
-    !matches!(schemes::kind_of(text), AuthKind::Other | AuthKind::None) && !has_word(text, NEGATIONS)
+    names_a_scheme(text) && !has_word(text, NEGATIONS)
 }
 
 fn is_switched_off(value: &Value) -> bool {

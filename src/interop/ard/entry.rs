@@ -10,7 +10,7 @@ use crate::api::views::CardUrl;
 use crate::card::signature::SignatureStatus;
 use crate::crawl::mirror;
 use crate::interop::Interop;
-use crate::interop::answers::{clip, is_drained, without_nulls};
+use crate::interop::answers::{clip, without_nulls};
 use crate::model::{Agent, Edition, Health, Instance, Kind};
 
 pub const METADATA: [&str; 11] = [
@@ -99,8 +99,8 @@ impl<'a> Entry<'a> {
             "namespace" => json!(agent.id.namespace()),
             "kind" => json!(agent.record.kind),
             // ARD has no resolve step that would hold a drained agent back.
-            "health" => json!(if is_drained(agent) { Health::Down } else { agent.health() }),
-            "drained" => json!(is_drained(agent)),
+            "health" => json!(if agent.is_drained() { Health::Down } else { agent.health() }),
+            "drained" => json!(agent.is_drained()),
             "instances" => json!(agent.instances.iter().filter(|instance| instance.is_available()).count()),
             "auth" => json!(self.auth().join(",")),
             "provider" => json!(edition.card.provider.as_ref().map(|it| clip(&it.organization, 200))),
