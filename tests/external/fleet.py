@@ -78,10 +78,6 @@ def addresses(agent: str, port: int, host: str = "127.0.0.1", timeout: float = 1
     return [record.address for records in reply.answer for record in records]
 
 
-def bearer(token: str) -> dict[str, str]:
-    return {"Authorization": f"Bearer {token}"}
-
-
 def resolved(node: Registry, **query: str) -> set[str]:
     reply = node.http.get("/v1/resolve", params={"limit": "200", **query})
     assert reply.status_code in (200, 404), reply.text

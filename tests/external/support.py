@@ -15,6 +15,12 @@ AGENTS = ROOT / "tests/external/agents"
 ENVS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "callsign-tests"
 BINARY = Path(os.environ.get("CALLSIGN_BIN", ROOT / "target/debug/callsign")).resolve()
 ADMIN = "admin-token-of-the-external-tests"
+# For the cards of nodes that run with egress off.
+NOWHERE = "http://127.0.0.1:9/"
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
 
 
 def tool(name, env="tools"):
@@ -90,9 +96,7 @@ class Registry:
         self.dns_port = None if banner[2][1] == "off" else int(banner[2][1].rpartition(":")[2])
         self.settings["listen"] = self.url.partition("://")[2]
         # Calls as the admin.
-        self.http = httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {ADMIN}"}, timeout=40, trust_env=False
-        )
+        self.http = httpx.Client(base_url=self.url, headers=bearer(ADMIN), timeout=40, trust_env=False)
         return self
 
     def kill(self):

@@ -7,12 +7,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fleet import DEGRADED, HEALTHY, CountingAgent, addresses, bearer, metric, resolved
+from fleet import DEGRADED, HEALTHY, CountingAgent, addresses, metric, resolved
 from link import Link
-from support import BINARY, card, eventually
+from support import BINARY, NOWHERE, bearer, card, eventually
 
-# Nodes that hold such cards run with egress off.
-NOWHERE = "http://127.0.0.1:9/"
 PROBING = {"egress": "127.0.0.0/8", "probe_interval": "1s", "crawl_interval": "1s"}
 
 

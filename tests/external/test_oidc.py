@@ -14,7 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from playwright.sync_api import expect, sync_playwright
-from support import card, eventually, free_port
+from support import bearer, card, eventually, free_port
 
 AUDIENCE = "https://callsign.example"
 SECRET = "s3cret +/:%&="
@@ -99,7 +99,7 @@ def start_node(start_registry, provider):
 
 
 def ask(node, token, method="GET", path="/v1/agents", body=None):
-    return node.http.request(method, path, json=body, headers={"Authorization": f"Bearer {token}"})
+    return node.http.request(method, path, json=body, headers=bearer(token))
 
 
 def push(node, token, namespace):
@@ -171,7 +171,7 @@ def test_faulty_tokens_are_refused_with_the_cause(provider, start_node):
     assert provider.fetches() == 1
 
     brief = provider.craft(exp=time.time() + 4)
-    with node.http.stream("GET", "/v1/events", headers={"Authorization": f"Bearer {brief}"}) as feed:
+    with node.http.stream("GET", "/v1/events", headers=bearer(brief)) as feed:
         assert feed.status_code == 200
         eventually(lambda: ask(node, brief).status_code == 401, "a remembered token expires")
         node.register(DESK)

@@ -5,13 +5,9 @@ import re
 import time
 
 import httpx
-from support import ADMIN, card, eventually
+from support import ADMIN, bearer, card, eventually
 
 DESK = card("Desk", "http://127.0.0.1:1/a2a")
-
-
-def bearer(token):
-    return {"Authorization": f"Bearer {token}"}
 
 
 def test_a_token_expires_also_on_an_open_feed_and_after_a_restart(start_registry):

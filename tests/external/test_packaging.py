@@ -18,8 +18,8 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
-from fleet import addresses, bearer
-from support import ADMIN, BINARY, ROOT, card, eventually, run
+from fleet import addresses
+from support import ADMIN, BINARY, NOWHERE, ROOT, bearer, card, eventually, run
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
 SERVICES = COMPOSE["services"]
@@ -33,7 +33,6 @@ DOT_ENV = {
     "CALLSIGN_EGRESS": "none",
     "CALLSIGN_MODEL": "none",
 }
-NOWHERE = "http://127.0.0.1:9/"
 
 
 def interpolated(text, variables):

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from support import ADMIN, card, eventually, run
+from support import ADMIN, bearer, card, eventually, run
 
 CARD_PATH = "/.well-known/agent-card.json"
 REACHING = {"egress": "127.0.0.0/8", "probe_interval": "1s", "log": "warn,callsign=trace"}
@@ -91,7 +91,7 @@ def test_it_serves_https_only(start_registry, pki):
     trusting = ssl.create_default_context(cafile=pki / "ca.pem")
     with httpx.Client(base_url=node.url, verify=trusting, trust_env=False, timeout=40) as client:
         desk = card("Desk", "http://127.0.0.1:1")
-        client.post("/v1/agents", json=desk, headers={"Authorization": f"Bearer {ADMIN}"}).raise_for_status()
+        client.post("/v1/agents", json=desk, headers=bearer(ADMIN)).raise_for_status()
         assert client.get("/v1/resolve").json()["items"][0]["cardUrl"].startswith("https://127.0.0.1:")
     with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
         node.http.get("/healthz")

@@ -9,12 +9,10 @@ from collections.abc import Callable
 
 import dns.exception
 import httpx
-from fleet import addresses, bearer
+from fleet import addresses
 from promises import Event, History, Listing, Lookup, Write
-from support import ADMIN, Registry, card
+from support import ADMIN, NOWHERE, Registry, bearer, card
 
-# The nodes run with egress off.
-NOWHERE = "http://127.0.0.1:9/"
 LEASE_SECONDS = 5
 
 
