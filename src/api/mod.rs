@@ -35,9 +35,9 @@ pub use routing::{Route, mount};
 
 use crate::access::Gate;
 use crate::catalog::Catalog;
-use crate::crawl::Crawler;
+use crate::discovery::crawl::Crawler;
+use crate::health::Prober;
 use crate::model::Problem;
-use crate::probe::Prober;
 use crate::registry::Registry;
 
 /// What handlers work with.

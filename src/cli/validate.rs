@@ -13,7 +13,7 @@ use super::register::{is_address, read_card};
 use crate::api::Validation;
 use crate::card::Dialect;
 use crate::card::signature::FetchedKeys;
-use crate::crawl::{Finder, fetch_keys};
+use crate::discovery::crawl::{Finder, fetch_keys};
 use crate::model::{CardRecord, Edition, sha256};
 use crate::{egress, server};
 

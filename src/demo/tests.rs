@@ -8,7 +8,7 @@ use super::{agents::Generation, *};
 use crate::{
     card::{Binding, Interface},
     egress::{Request, mock::client},
-    probe::{Verdict, judge},
+    health::{Verdict, judge},
 };
 
 #[actix_web::test]

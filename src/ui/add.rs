@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::form::Form;
 use super::visit::Visit;
 use crate::api::{Params, Reply};
-use crate::crawl::EntryState;
+use crate::discovery::crawl::EntryState;
 use crate::model::{Code, DEFAULT_NAMESPACE, Edition, Labels, Problem, Role, SourceRecord, Visibility};
 use crate::registry::Registration;
 
@@ -134,7 +134,7 @@ async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String
 
 /// Adding a known source replaces its settings, and this form does not ask for all of them.
 fn keep_settings(visit: &Visit, record: &mut SourceRecord) {
-    let Ok(address) = record.url.parse::<crate::crawl::Address>() else { return };
+    let Ok(address) = record.url.parse::<crate::discovery::crawl::Address>() else { return };
     record.url = address.to_string();
     if let Ok(known) = visit.services.catalog.source(&record.id(), &visit.caller) {
         let known = known.record.clone();

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use url::Url;
 
 use super::Trouble;
-use crate::crawl::{Address, Entry, EntryState, Finder, Harvest, Memo};
+use crate::discovery::crawl::{Address, Entry, EntryState, Finder, Harvest, Memo};
 
 const WHILE_THERE: Duration = Duration::from_secs(2);
 const WHILE_MISSING: Duration = Duration::from_millis(500);

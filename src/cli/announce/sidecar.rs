@@ -12,7 +12,7 @@ use super::{Trouble, source};
 use crate::cli::client::{Client, Connection, Error, segment};
 use crate::cli::output::{self, items, text};
 use crate::cli::register::Place;
-use crate::crawl::{Address, Finder};
+use crate::discovery::crawl::{Address, Finder};
 use crate::model::{check_instance_id, period};
 use crate::{egress, server};
 

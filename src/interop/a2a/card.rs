@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{VERSION, asked_version};
 use crate::api::Reply;
 use crate::card::{self, Dialect};
-use crate::crawl::mirror;
+use crate::discovery::crawl::mirror;
 use crate::interop::{Doors, reply};
 use crate::model::Code;
 

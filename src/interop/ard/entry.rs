@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::server_card;
 use crate::api::views::CardUrl;
 use crate::card::signature::SignatureStatus;
-use crate::crawl::mirror;
+use crate::discovery::crawl::mirror;
 use crate::interop::Interop;
 use crate::interop::answers::{clip, without_nulls};
 use crate::model::{Agent, Edition, Health, Instance, Kind};

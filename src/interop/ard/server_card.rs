@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Reply;
 use crate::api::{self, Params};
 use crate::card::{self, Dialect};
-use crate::crawl::mirror;
+use crate::discovery::crawl::mirror;
 use crate::interop::answers::{clip, without_nulls};
 use crate::interop::{Doors, reply};
 use crate::model::{Kind, Problem};

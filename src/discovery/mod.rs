@@ -1,0 +1,3 @@
+//! Finds agents that nobody registered one by one.
+
+pub mod crawl;
