@@ -5,6 +5,7 @@
 mod access;
 mod agenda;
 mod api;
+mod app;
 mod card;
 mod catalog;
 mod cli;
@@ -13,6 +14,7 @@ mod discovery;
 mod dns;
 mod egress;
 mod health;
+mod http;
 mod interop;
 mod model;
 mod registry;
@@ -20,5 +22,6 @@ mod search;
 mod server;
 mod store;
 mod ui;
+mod views;
 
 pub use cli::run;

@@ -1,21 +1,20 @@
 //! Registering, listing and changing agents.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use actix_web::{HttpRequest, web};
 use serde::{Deserialize, Serialize};
-use url::Url;
 use utoipa::ToSchema;
 
-use super::input::read_json;
-use super::openapi::{AgentPath, CardBody, Filters, TextQuery};
-use super::views::{AgentDetail, AgentItem};
-use super::{
-    Params, Reader, Reply, Services, Shared, Writer, agent_id, created_or_ok, no_content, ok, read_body,
-};
+use super::parameters::{AgentPath, CardBody, Filters, TextQuery, source_url};
+use crate::app::{App, PageBudget, Registration, Weight};
 use crate::card::Warning;
-use crate::model::{AgentId, Caller, Labels, Problem, Rank, Revision, Visibility, period};
-use crate::registry::Registration;
+use crate::http::{
+    HttpResult, Params, Reader, SharedApp, Writer, agent_id, created_or_ok, encode, no_content, ok_encoded,
+    read_body, read_json,
+};
+use crate::model::{Agent, AgentId, Caller, Labels, Problem, Revision, Visibility, period};
+use crate::views::{AgentDetail, AgentItem};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -41,17 +40,20 @@ struct AgentPage<'a> {
     ),
     responses((status = 200, description = "A page", body = AgentPage)),
 )]
-pub async fn list(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn list(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
     let (query, limit, cursor) = (params.query()?, params.limit(20, 200)?, params.get("cursor")?);
     params.finish()?;
-    let page = services.catalog.list(&query, &caller, cursor.as_ref(), limit).await;
-    ok(&AgentPage {
-        items: page.items.iter().map(Into::into).collect(),
-        total: page.total,
-        next_cursor: page.next.as_ref().map(ToString::to_string),
-        revision: page.revision,
-    })
+    let page = app.list(&caller, &query, cursor.as_ref(), limit).await?;
+    let body = app.compute(page.items.weight(), move || {
+        encode(&AgentPage {
+            items: page.items.iter().map(Into::into).collect(),
+            total: page.total,
+            next_cursor: page.next.as_ref().map(ToString::to_string),
+            revision: page.revision,
+        })
+    });
+    ok_encoded(body.await?)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -91,10 +93,10 @@ struct Receipt<'a> {
 )]
 pub async fn register(
     Writer(caller): Writer,
-    services: Shared,
+    app: SharedApp,
     request: HttpRequest,
     body: web::Payload,
-) -> Reply {
+) -> HttpResult {
     let mut params = Params::of(&request);
     let push = Registration {
         namespace: params.get("namespace")?,
@@ -106,19 +108,7 @@ pub async fn register(
     };
     let source = params.with("source", source_url)?;
     params.finish()?;
-    push.check(&caller)?;
-    let card = services.crawler.read_card(read_body(&request, body).await?, source).await?;
-    let edition = card.edition.clone();
-    let done = services.registry.register(&caller, card, push).await?;
-
-    // An instance that registers while it is down has most likely just been restarted.
-    if let Ok(agent) = services.catalog.agent(&done.agent, &caller)
-        && !done.is_new
-        && agent.instance(&done.instance).is_some_and(|instance| instance.rank == Rank::Down)
-    {
-        let (prober, instance) = (services.prober.clone(), done.instance.clone());
-        tokio::spawn(async move { prober.check_now(&agent, Some(&instance)).await });
-    }
+    let (done, edition) = app.register(&caller, push, read_body(&request, body).await?, source).await?;
     let digest = &edition.record.digest;
     let receipt = Receipt {
         id: &done.agent,
@@ -143,25 +133,21 @@ fn labels(params: &mut Params) -> Result<Labels, Problem> {
     Ok(labels)
 }
 
-pub(super) fn source_url(text: &str) -> Result<Url, &'static str> {
-    let is_plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
-    };
-    Url::parse(text).ok().filter(is_plain).ok_or("use a full http or https URL, without credentials")
-}
-
 /// Show an agent
 #[utoipa::path(
     get, path = "/v1/agents/{namespace}/{name}", tag = "Lookup", operation_id = "getAgent", params(AgentPath),
     responses((status = 200, description = "The agent", body = AgentDetail)),
 )]
-pub async fn show(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn show(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    detail(&services, &agent_id(&request)?, &caller)
+    detail(&app, app.agent(&caller, &agent_id(&request)?)?, caller).await
 }
 
-fn detail(services: &Services, id: &AgentId, caller: &Caller) -> Reply {
-    ok(&AgentDetail::new(&*services.catalog.agent(id, caller)?, caller, &services.public_url))
+async fn detail(app: &App, agent: Arc<Agent>, caller: Arc<Caller>) -> HttpResult {
+    let public_url = app.public_url.clone();
+    ok_encoded(
+        app.compute(agent.weight(), move || encode(&AgentDetail::new(&agent, &caller, &public_url))).await?,
+    )
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -178,14 +164,13 @@ struct AgentChange {
 )]
 pub async fn change(
     Writer(caller): Writer,
-    services: Shared,
+    app: SharedApp,
     request: HttpRequest,
     body: web::Payload,
-) -> Reply {
+) -> HttpResult {
     Params::none(&request)?;
     let (id, change): (_, AgentChange) = (agent_id(&request)?, read_json(&request, body).await?);
-    services.registry.set_visibility(&caller, id.clone(), change.visibility).await?;
-    detail(&services, &id, &caller)
+    detail(&app, app.set_visibility(&caller, &id, change.visibility).await?, caller).await
 }
 
 /// Delete an agent, with its instances and history
@@ -193,9 +178,9 @@ pub async fn change(
     delete, path = "/v1/agents/{namespace}/{name}", tag = "Registration", operation_id = "deleteAgent",
     security(("token" = [])), params(AgentPath), responses((status = 204, description = "Deleted")),
 )]
-pub async fn delete(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn delete(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    services.registry.delete(&caller, agent_id(&request)?).await?;
+    app.remove_agent(&caller, agent_id(&request)?, Vec::new()).await?;
     no_content()
 }
 
@@ -205,28 +190,9 @@ pub async fn delete(Writer(caller): Writer, services: Shared, request: HttpReque
     security(("token" = [])), params(AgentPath),
     responses((status = 200, description = "The agent, after the check", body = AgentDetail)),
 )]
-pub async fn check(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn check(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let id = agent_id(&request)?;
-    services.check_now(&caller, &id).await?;
-    detail(&services, &id, &caller)
-}
-
-impl Services {
-    /// Crawls the agent's sources, and then probes its instances.
-    pub async fn check_now(&self, caller: &Caller, id: &AgentId) -> Result<(), Problem> {
-        self.registry.check_writer(caller, id)?;
-        let agent = self.catalog.agent(id, caller)?;
-        let owners: BTreeSet<&str> =
-            agent.instances.iter().filter_map(|i| Some(i.record.owner.as_ref()?.source.as_str())).collect();
-        let sources: Vec<_> =
-            owners.into_iter().filter_map(|source| self.catalog.source(source, caller).ok()).collect();
-        // A failed crawl shows on its source, and is no reason not to probe.
-        futures_util::future::join_all(sources.iter().map(|source| self.crawler.crawl_now(caller, source)))
-            .await;
-        self.prober.check_now(&*self.catalog.agent(id, caller)?, None).await;
-        Ok(())
-    }
+    detail(&app, app.check_now(&caller, &agent_id(&request)?).await?, caller).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -240,11 +206,15 @@ struct SimilarAgents<'a> {
     params(AgentPath, ("limit" = Option<u32>, Query, minimum = 1, maximum = 200, description = "10 by default")),
     responses((status = 200, description = "Most alike first, each with a `score`", body = SimilarAgents)),
 )]
-pub async fn similar(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn similar(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
     let limit = params.limit(10, 200)?;
     params.finish()?;
-    let agent = services.catalog.agent(&agent_id(&request)?, &caller)?;
-    let found = services.catalog.similar(&agent, &caller, limit).await;
-    ok(&SimilarAgents { items: found.iter().map(Into::into).collect() })
+    let agent = app.agent(&caller, &agent_id(&request)?)?;
+    let (mut found, mut budget) = (app.similar(&caller, &agent, limit).await?, PageBudget::default());
+    found.retain(|found| budget.admits(found.agent.shown.weight()));
+    let body = app.compute(found.weight(), move || {
+        encode(&SimilarAgents { items: found.iter().map(Into::into).collect() })
+    });
+    ok_encoded(body.await?)
 }

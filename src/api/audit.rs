@@ -4,14 +4,38 @@ use actix_web::HttpRequest;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Admin, Params, Reply, Shared, ok};
-use crate::model::{AuditEntry, Role, check_label};
+use crate::http::{Admin, HttpResult, Params, SharedApp, ok};
+use crate::model::{AuditEntry, Reason, Time, check_label};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct AuditPage {
-    items: Vec<AuditEntry>,
+    items: Vec<AuditEntryView>,
     next_cursor: Option<String>,
+}
+
+/// Who changed what.
+#[derive(Serialize, ToSchema)]
+#[schema(as = AuditEntry)]
+struct AuditEntryView {
+    #[schema(value_type = String, format = DateTime)]
+    at: Time,
+    /// The token or the signed-in person.
+    #[schema(example = "token deploy (3fa85f6457174562)")]
+    actor: String,
+    action: Reason,
+    /// `agent ID`, `source ID URL` or `token ID NAME`.
+    #[schema(example = "agent default/order-desk")]
+    subject: String,
+    namespace: Option<String>,
+    /// The instances that the change touched.
+    instances: Vec<String>,
+}
+
+impl From<AuditEntry> for AuditEntryView {
+    fn from(AuditEntry { at, actor, action, subject, namespace, instances, .. }: AuditEntry) -> Self {
+        Self { at, actor, action, subject, namespace, instances }
+    }
 }
 
 /// Read the audit trail
@@ -26,18 +50,14 @@ struct AuditPage {
     ),
     responses((status = 200, description = "A page", body = AuditPage)),
 )]
-pub async fn audit(Admin(caller): Admin, services: Shared, request: HttpRequest) -> Reply {
+pub async fn audit(Admin(caller): Admin, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
     let namespace = params.with("namespace", |text| check_label(text).map(|()| text.to_owned()))?;
     let limit = params.limit(100, 1000)?;
     let before =
         params.with("cursor", |text| text.parse().map_err(|_| "use the `nextCursor` of the page before"))?;
     params.finish()?;
-    caller.require(Role::Admin, namespace.as_deref())?;
-    let store = &services.registry.store;
-    let mut entries = store.audit(namespace.as_deref(), before.unwrap_or(i64::MAX), limit as u32 + 1).await?;
-    let has_more = entries.len() > limit;
-    entries.truncate(limit);
-    let next_cursor = entries.last().filter(|_| has_more).map(|(position, _)| position.to_string());
-    ok(&AuditPage { items: entries.into_iter().map(|(_, entry)| entry).collect(), next_cursor })
+    let page = app.audit(&caller, namespace.as_deref(), before, limit).await?;
+    let items = page.entries.into_iter().map(Into::into).collect();
+    ok(&AuditPage { items, next_cursor: page.next.map(|position| position.to_string()) })
 }

@@ -1,20 +1,18 @@
 //! Serving cards in the version that a client needs, their history, and validation.
 
-use actix_web::http::header::{self, EntityTag, Header, IfNoneMatch};
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde::Serialize;
-use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use super::agents::source_url;
-use super::input::segment;
-use super::openapi::{AgentPath, CardBody, InstancePath};
-use super::{Params, Reader, Reply, Shared, agent_id, encode, ok, read_body};
-use crate::card::signature::SignatureReport;
-use crate::card::{self, AuthKind, AuthRequirement, Dialect, Diff, Warning};
-use crate::model::{Edition, Problem, Time, sha256};
-
-const VERSION: &str = "A2A-Version";
+use super::parameters::{AgentPath, CardBody, InstancePath, source_url};
+use crate::app::{App, Weight};
+use crate::card::{self, Diff};
+use crate::http::{
+    A2A_VERSION, Document, HttpResult, Params, Reader, SharedApp, agent_id, asked_dialect, encode, ok,
+    ok_encoded, read_body, segment,
+};
+use crate::model::{Problem, Time};
+use crate::views::Validation;
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
@@ -33,8 +31,8 @@ macro_rules! card_route {
             get, path = $path, tag = "Cards", operation_id = $id, params($params, VersionHeader),
             responses((status = 200, description = "The card", body = CardBody), (status = 304, description = "Unchanged")),
         )]
-        pub async fn $name(caller: Reader, services: Shared, request: HttpRequest) -> Reply {
-            serve(caller, &services, &request)
+        pub async fn $name(caller: Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
+            serve(caller, &app, &request).await
         }
     };
 }
@@ -68,32 +66,19 @@ card_route!(
     "Get an instance's card, at the path of A2A 0.2"
 );
 
-fn serve(Reader(caller): Reader, services: &Shared, request: &HttpRequest) -> Reply {
+async fn serve(Reader(caller): Reader, app: &App, request: &HttpRequest) -> HttpResult {
     let mut params = Params::of(request);
-    let in_query: Option<String> = params.get(VERSION)?;
+    params.get::<String>(A2A_VERSION)?;
     params.finish()?;
-    let in_header = request.headers().get(VERSION).and_then(|value| value.to_str().ok());
-    let dialect = match in_header.or(in_query.as_deref()).and_then(card::semver) {
-        Some(version) if version.major == 0 => Dialect::V03,
-        Some(_) => Dialect::V1,
-        None => Dialect::Hybrid,
-    };
-    let agent = services.catalog.agent(&agent_id(request)?, &caller)?;
-    let card = match request.match_info().get("instance") {
-        Some(id) => agent.instance(id).ok_or_else(|| Problem::no_instance(&agent.id, id))?.served_card(),
-        None => agent.card_to_call(),
-    };
-    let body = encode(&card::render(&card, dialect).card);
-    let tag = EntityTag::new_strong(sha256(&body)[..32].into());
-    let is_known = match IfNoneMatch::parse(request) {
-        Ok(IfNoneMatch::Items(known)) => known.iter().any(|known| known.weak_eq(&tag)),
-        other => other.is_ok(),
-    };
-    let mut response = if is_known { HttpResponse::NotModified() } else { HttpResponse::Ok() };
-    // The card follows health, so a copy may be used only after asking.
-    response.insert_header(header::ETag(tag)).insert_header((header::VARY, VERSION));
-    response.insert_header((header::CACHE_CONTROL, "private, no-cache"));
-    Ok(if is_known { response.finish() } else { response.content_type("application/json").body(body) })
+    let (agent, dialect) = (app.agent(&caller, &agent_id(request)?)?, asked_dialect(request));
+    let find = |id| agent.instance(id).cloned().ok_or_else(|| Problem::no_instance(&agent.id, id));
+    let instance = request.match_info().get("instance").map(find).transpose()?;
+    let weight = instance.as_ref().map_or_else(|| agent.weight(), |instance| instance.edition.weight());
+    let document = app.compute(weight, move || {
+        let card = instance.map_or_else(|| agent.card_to_call(), |instance| instance.served_card());
+        Document::new(&card::render(&card, dialect).card)
+    });
+    Ok(document.await?.respond_as_card(request))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -125,10 +110,10 @@ struct RevisionItem<'a> {
     get, path = "/v1/agents/{namespace}/{name}/revisions", tag = "Cards", operation_id = "listRevisions",
     params(AgentPath), responses((status = 200, description = "The history", body = Revisions)),
 )]
-pub async fn revisions(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn revisions(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let agent = services.catalog.agent(&agent_id(&request)?, &caller)?;
-    let revisions = services.registry.revisions(&agent).await?;
+    let agent = app.agent(&caller, &agent_id(&request)?)?;
+    let revisions = app.revisions(&caller, &agent).await?;
     let items = revisions.iter().map(|revision| {
         let (previous, diff) = revision.since.as_ref().map(|(digest, diff)| (digest.as_str(), diff)).unzip();
         RevisionItem {
@@ -152,44 +137,11 @@ pub async fn revisions(Reader(caller): Reader, services: Shared, request: HttpRe
     params(AgentPath, ("digest" = String, Path, description = "From the agent's revisions")),
     responses((status = 200, description = "The card as it was received", body = CardBody)),
 )]
-pub async fn original(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn original(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let agent = services.catalog.agent(&agent_id(&request)?, &caller)?;
-    let bytes = services.registry.original(&caller, &agent, segment(&request, "digest")).await?;
+    let agent = app.agent(&caller, &agent_id(&request)?)?;
+    let bytes = app.original(&caller, &agent, segment(&request, "digest")).await?;
     Ok(HttpResponse::Ok().content_type("application/json").body(bytes))
-}
-
-/// What Callsign makes of a card.
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Validation {
-    /// The generation in which the card was written.
-    #[schema(value_type = String, example = "0.3")]
-    pub generation: &'static str,
-    #[schema(value_type = Object)]
-    pub card: Value,
-    pub auth: Vec<AuthKind>,
-    pub auth_requirements: Vec<AuthRequirement>,
-    /// Judged by the pinned keys alone.
-    pub signature: SignatureReport,
-    /// Repairs to the original, and what the asked version cannot express.
-    pub warnings: Vec<Warning>,
-}
-
-impl Validation {
-    /// What a conversion loses is no fault of the card, so it is reported only where a version was asked for.
-    pub fn new(edition: &Edition, asked: Option<Dialect>) -> Self {
-        let rendering = card::render(&edition.card, asked.unwrap_or(Dialect::V1));
-        let losses = if asked.is_some() { rendering.warnings } else { Vec::new() };
-        Self {
-            generation: edition.generation.as_str(),
-            card: rendering.card,
-            auth: edition.auth.clone(),
-            auth_requirements: edition.card.auth_requirements(),
-            signature: edition.signature.clone(),
-            warnings: [edition.warnings.clone(), losses].concat(),
-        }
-    }
 }
 
 /// Validate and convert a card
@@ -203,10 +155,10 @@ impl Validation {
     ),
     request_body = CardBody, responses((status = 200, description = "The card was read", body = Validation)),
 )]
-pub async fn validate(_: Reader, services: Shared, request: HttpRequest, body: web::Payload) -> Reply {
+pub async fn validate(_: Reader, app: SharedApp, request: HttpRequest, body: web::Payload) -> HttpResult {
     let mut params = Params::of(&request);
     let (source, dialect) = (params.with("source", source_url)?, params.get("a2a")?);
     params.finish()?;
-    let card = services.registry.read_card(read_body(&request, body).await?, source, Vec::new())?;
-    ok(&Validation::new(&card.edition, dialect))
+    let edition = app.validate(read_body(&request, body).await?, source).await?;
+    ok_encoded(app.compute(edition.weight(), move || encode(&Validation::new(&edition, dialect))).await?)
 }

@@ -4,10 +4,11 @@ use actix_web::HttpRequest;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::input::segment;
-use super::openapi::{AgentPath, InstancePath};
-use super::{Params, Reader, Reply, Shared, Writer, agent_id, no_content, ok};
-use crate::model::{AgentId, InstanceId, Problem, Transition};
+use super::parameters::{AgentPath, InstancePath};
+use crate::http::{
+    HttpResult, Params, Reader, SharedApp, Writer, agent_id, encode, no_content, ok, ok_encoded, segment,
+};
+use crate::model::{AgentId, Health, InstanceId, Problem, Time};
 
 fn instance(request: &HttpRequest) -> Result<(AgentId, InstanceId), Problem> {
     Params::none(request)?;
@@ -29,9 +30,9 @@ struct Lease {
     operation_id = "renewLease", security(("token" = [])), params(InstancePath),
     responses((status = 200, description = "Renewed", body = Lease)),
 )]
-pub async fn renew(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn renew(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     let (agent, instance) = instance(&request)?;
-    let ttl = services.registry.renew(&caller, agent, instance).await?;
+    let ttl = app.renew(&caller, agent, instance).await?;
     ok(&Lease { ttl: humantime::format_duration(ttl).to_string() })
 }
 
@@ -43,9 +44,9 @@ pub async fn renew(Writer(caller): Writer, services: Shared, request: HttpReques
     operation_id = "drain", security(("token" = [])), params(InstancePath),
     responses((status = 204, description = "Drained")),
 )]
-pub async fn drain(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn drain(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     let (agent, instance) = instance(&request)?;
-    services.registry.drain(&caller, agent, instance, true).await?;
+    app.set_drained(&caller, agent, instance, true).await?;
     no_content()
 }
 
@@ -55,9 +56,9 @@ pub async fn drain(Writer(caller): Writer, services: Shared, request: HttpReques
     operation_id = "undrain", security(("token" = [])), params(InstancePath),
     responses((status = 204, description = "Back in rotation")),
 )]
-pub async fn undrain(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn undrain(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     let (agent, instance) = instance(&request)?;
-    services.registry.drain(&caller, agent, instance, false).await?;
+    app.set_drained(&caller, agent, instance, false).await?;
     no_content()
 }
 
@@ -67,9 +68,9 @@ pub async fn undrain(Writer(caller): Writer, services: Shared, request: HttpRequ
     operation_id = "deregister", security(("token" = [])), params(InstancePath),
     responses((status = 204, description = "Deregistered")),
 )]
-pub async fn deregister(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn deregister(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     let (agent, instance) = instance(&request)?;
-    services.registry.deregister(&caller, agent, instance).await?;
+    app.deregister(&caller, agent, instance).await?;
     no_content()
 }
 
@@ -82,8 +83,17 @@ struct Transitions<'a> {
 struct InstanceTransition<'a> {
     instance: &'a str,
     #[serde(flatten)]
-    #[schema(value_type = Transition)]
-    transition: &'a Transition,
+    transition: TransitionView<'a>,
+}
+
+/// An instance's move to another health.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Transition)]
+struct TransitionView<'a> {
+    #[schema(value_type = String, format = DateTime)]
+    at: Time,
+    health: Health,
+    evidence: &'a str,
 }
 
 /// List changes of health
@@ -93,16 +103,22 @@ struct InstanceTransition<'a> {
     get, path = "/v1/agents/{namespace}/{name}/transitions", tag = "Lookup", operation_id = "listTransitions",
     params(AgentPath), responses((status = 200, description = "The changes", body = Transitions)),
 )]
-pub async fn transitions(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn transitions(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let agent = services.catalog.agent(&agent_id(&request)?, &caller)?;
-    let histories = services.registry.store.transitions(&agent.id).await?;
-    let mut items: Vec<InstanceTransition> = histories
-        .iter()
-        .flat_map(|(instance, history)| {
-            history.iter().map(move |transition| InstanceTransition { instance, transition })
-        })
-        .collect();
-    items.sort_by_key(|item| std::cmp::Reverse(item.transition.at));
-    ok(&Transitions { items })
+    let histories = app.transitions(&*app.agent(&caller, &agent_id(&request)?)?).await?;
+    let weight = 128 * histories.values().map(Vec::len).sum::<usize>();
+    let body = app.compute(weight, move || {
+        let mut items = Vec::new();
+        for (instance, history) in &histories {
+            let views = history.iter().map(|it| TransitionView {
+                at: it.at,
+                health: it.health,
+                evidence: &it.evidence,
+            });
+            items.extend(views.map(|transition| InstanceTransition { instance, transition }));
+        }
+        items.sort_by_key(|item| std::cmp::Reverse(item.transition.at));
+        encode(&Transitions { items })
+    });
+    ok_encoded(body.await?)
 }

@@ -1,62 +1,22 @@
-//! The REST door, and what the other HTTP doors share with it.
+//! The REST door.
 
 mod agents;
 mod audit;
-mod caller;
 mod cards;
 mod events;
-mod input;
 mod instances;
 mod metrics;
 mod openapi;
-mod problem;
-mod rate;
+mod parameters;
 mod resolve;
-mod routing;
 mod skills;
 mod sources;
 mod status;
 mod tokens;
-pub mod views;
 
-use std::net::SocketAddr;
-use std::sync::Arc;
+use actix_web::http::Method;
 
-use actix_web::HttpResponse;
-use actix_web::http::{Method, StatusCode, header};
-use serde::Serialize;
-
-pub use caller::{Admin, Reader, Writer, bearer};
-pub use cards::Validation;
-pub use input::{Params, agent_id, read_body};
-pub use metrics::Metrics;
-pub use rate::{Limiter, Settings as RateSettings};
-pub use routing::{Route, mount};
-
-use crate::access::Gate;
-use crate::catalog::Catalog;
-use crate::discovery::crawl::Crawler;
-use crate::health::Prober;
-use crate::model::Problem;
-use crate::registry::Registry;
-
-/// What handlers work with.
-pub struct Services {
-    pub registry: Arc<Registry>,
-    pub catalog: Arc<Catalog>,
-    pub crawler: Arc<Crawler>,
-    pub prober: Arc<Prober>,
-    pub gate: Gate,
-    pub limiter: Limiter,
-    pub metrics: Metrics,
-    /// How others reach this registry, without a final slash.
-    pub public_url: String,
-    /// The zone, and where it is served. Absent if DNS is off.
-    pub dns: Option<(String, SocketAddr)>,
-}
-
-pub type Shared = actix_web::web::Data<Services>;
-pub type Reply = Result<HttpResponse, Problem>;
+use crate::http::Route;
 
 /// Routes are tried in order, so the busiest come first.
 pub fn routes() -> Vec<Route> {
@@ -103,33 +63,4 @@ pub fn routes() -> Vec<Route> {
         Route::new(Method::GET, "/docs", openapi::to_docs),
         Route::new(Method::GET, "/docs/{file:.*}", openapi::docs),
     ]
-}
-
-/// Serialises into a buffer that is seldom too small.
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1000);
-    serde_json::to_writer(&mut bytes, value).expect("views have string keys only");
-    bytes
-}
-
-fn json(status: StatusCode, value: &impl Serialize) -> HttpResponse {
-    encoded(status, encode(value))
-}
-
-fn encoded(status: StatusCode, body: Vec<u8>) -> HttpResponse {
-    let mut response = HttpResponse::with_body(status, body).map_into_boxed_body();
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
-    response
-}
-
-fn ok(value: &impl Serialize) -> Reply {
-    Ok(json(StatusCode::OK, value))
-}
-
-fn created_or_ok(is_new: bool, value: &impl Serialize) -> Reply {
-    Ok(json(if is_new { StatusCode::CREATED } else { StatusCode::OK }, value))
-}
-
-fn no_content() -> Reply {
-    Ok(HttpResponse::NoContent().finish())
 }

@@ -1,24 +1,17 @@
-//! The OpenAPI document, the parts of it that several routes share, and its browsable form.
+//! The OpenAPI document, and its browsable form.
 
-use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use actix_web::{HttpRequest, HttpResponse};
-use serde_json::json;
-use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
+use utoipa::OpenApi;
+use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, ObjectBuilder, Ref, RefOr, Required, ResponseBuilder, Schema};
-use utoipa::{IntoParams, OpenApi, PartialSchema, ToSchema};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_swagger_ui::Config;
 
-use super::input::segment;
-use super::problem::ProblemBody;
-use super::{
-    Reply, agents, audit, cards, events, instances, metrics, resolve, skills, sources, status, tokens,
-};
-use crate::card::AuthKind;
-use crate::catalog::Filter;
-use crate::model::{Kind, Problem};
+use super::{agents, audit, cards, events, instances, metrics, resolve, skills, sources, status, tokens};
+use crate::http::{HttpResult, ProblemBody, segment};
+use crate::model::Problem;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -74,91 +67,10 @@ pub async fn to_docs() -> HttpResponse {
         .body("<a href=\"docs/\">API</a>")
 }
 
-pub async fn docs(request: HttpRequest) -> Reply {
+pub async fn docs(request: HttpRequest) -> HttpResult {
     // The default validator is a service on the internet.
     let config = Config::from("../openapi.json").validator_url("none").use_base_layout();
     let file = utoipa_swagger_ui::serve(segment(&request, "file"), Arc::new(config)).ok().flatten();
     let file = file.ok_or_else(|| Problem::not_found("such file", "The docs start at /docs/."))?;
     Ok(HttpResponse::Ok().content_type(file.content_type).body(file.bytes.into_owned()))
-}
-
-/// A card as a body, which no schema can hold to one generation.
-pub struct CardBody;
-
-impl ToSchema for CardBody {
-    fn name() -> Cow<'static, str> {
-        "AgentCard".into()
-    }
-}
-
-impl PartialSchema for CardBody {
-    fn schema() -> RefOr<Schema> {
-        let interface = json!({"url": "https://orders.example/a2a", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
-        let example = json!({
-            "name": "Order Desk",
-            "description": "Looks up orders and their delivery.",
-            "version": "1.4.0",
-            "supportedInterfaces": [interface],
-            "capabilities": {},
-            "defaultInputModes": ["text/plain"],
-            "defaultOutputModes": ["text/plain"],
-            "skills": [{"id": "query_order", "name": "Query order", "description": "Finds an order.", "tags": ["orders"]}],
-        });
-        ObjectBuilder::new().description(Some("An agent card of any generation")).examples([example]).into()
-    }
-}
-
-#[derive(IntoParams)]
-#[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "it only describes parameters")]
-pub struct AgentPath {
-    #[param(example = "default")]
-    namespace: String,
-    #[param(example = "order-desk")]
-    name: String,
-}
-
-#[derive(IntoParams)]
-#[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "it only describes parameters")]
-pub struct InstancePath {
-    #[param(example = "default")]
-    namespace: String,
-    #[param(example = "order-desk")]
-    name: String,
-    instance: String,
-}
-
-#[derive(IntoParams)]
-#[into_params(parameter_in = Query, rename_all = "camelCase")]
-#[expect(dead_code, reason = "it only describes parameters")]
-pub struct TextQuery {
-    /// A task, in plain words. It is never read as syntax
-    #[param(max_length = 4000)]
-    q: Option<String>,
-    /// In place of the default cut-off
-    #[param(minimum = 0, maximum = 1)]
-    min_score: Option<f32>,
-}
-
-/// The catalog's filters, as query parameters.
-pub struct Filters;
-
-impl IntoParams for Filters {
-    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        let parameter = |(name, help): (&str, &str)| {
-            let schema = match name {
-                "skill" | "tag" | "label" | "capability" | "credentials" | "health" => {
-                    <Vec<String>>::schema()
-                }
-                "kind" => Kind::schema(),
-                "auth" => AuthKind::schema(),
-                "verified" => bool::schema(),
-                _ => String::schema(),
-            };
-            let query = ParameterBuilder::new().parameter_in(ParameterIn::Query).required(Required::False);
-            query.name(name).description(Some(help)).schema(Some(schema)).build()
-        };
-        Filter::KNOWN.map(parameter).into()
-    }
 }

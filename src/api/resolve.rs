@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use actix_web::HttpRequest;
-use actix_web::http::StatusCode;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::openapi::{Filters, TextQuery};
-use super::views::Resolved;
-use super::{Params, Reader, Reply, Shared, encode, encoded};
-use crate::catalog::Target;
+use super::parameters::{Filters, TextQuery};
+use crate::app::Target;
+use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, encode, ok_encoded};
 use crate::model::duration_within;
+use crate::views::Resolved;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -33,7 +33,7 @@ struct Resolution<'a> {
     ),
     responses((status = 200, description = "At least one endpoint", body = Resolution)),
 )]
-pub async fn resolve(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn resolve(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
     let (mut query, limit) = (params.query()?, params.limit(10, 200)?);
     let wait =
@@ -44,13 +44,13 @@ pub async fn resolve(Reader(caller): Reader, services: Shared, request: HttpRequ
     }
     let answer = |targets: &[Target]| {
         encode(&Resolution {
-            items: targets.iter().map(|target| Resolved::new(target, &services.public_url)).collect(),
+            items: targets.iter().map(|target| Resolved::new(target, &app.public_url)).collect(),
         })
     };
-    let body = services.catalog.resolve(&query, &caller, limit, wait, answer).await?;
+    let body = app.resolve(&caller, &query, limit, wait, answer).await?;
     if !wait.is_zero() {
         // The token may have been revoked during the wait.
-        services.gate.admit(super::bearer(&request)?).await?;
+        app.admit(bearer(&request)?).await?;
     }
-    Ok(encoded(StatusCode::OK, body))
+    ok_encoded(body)
 }

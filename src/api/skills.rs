@@ -6,9 +6,9 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::openapi::Filters;
-use super::{Params, Reader, Reply, Shared, ok};
-use crate::catalog::SkillSummary;
+use super::parameters::Filters;
+use crate::app::{PageBudget, SkillSummary};
+use crate::http::{HttpResult, Params, Reader, SharedApp, encode, ok_encoded};
 use crate::model::{AgentId, Health, Revision};
 
 #[derive(Serialize, ToSchema)]
@@ -55,6 +55,13 @@ impl<'a> From<&'a SkillSummary<'a>> for SkillEntry<'a> {
     }
 }
 
+impl SkillEntry<'_> {
+    fn weight(&self) -> usize {
+        let holders = self.agents.iter().map(|holder| holder.id.as_str().len() + 32).sum::<usize>();
+        64 + self.id.len() + self.name.len() + self.description.len() + holders
+    }
+}
+
 /// Map skills to agents
 ///
 /// Every skill of the agents that match. Ids that differ only in case and separators are one skill.
@@ -67,23 +74,21 @@ impl<'a> From<&'a SkillSummary<'a>> for SkillEntry<'a> {
     ),
     responses((status = 200, description = "A page, by id", body = SkillPage)),
 )]
-pub async fn skills(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn skills(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
     let (filter, limit) = (params.filter()?, params.limit(200, 1000)?);
     let after = params.with("cursor", decode_cursor)?.unwrap_or_default();
     params.finish()?;
-    let map = services.catalog.skill_map(&filter, &caller);
-    let all = map.skills();
-    let rest = &all[all.partition_point(|summary| summary.key.as_str() <= after.as_str())..];
-    let page = &rest[..rest.len().min(limit)];
-    let next_cursor =
-        page.last().filter(|_| rest.len() > limit).map(|last| BASE64_URL_SAFE_NO_PAD.encode(&last.key));
-    ok(&SkillPage {
-        items: page.iter().map(Into::into).collect(),
-        total: all.len(),
-        next_cursor,
-        revision: map.revision,
-    })
+    let body = app.skill_map(&caller, filter, move |all, revision| {
+        let rest = &all[all.partition_point(|summary| summary.key.as_str() <= after.as_str())..];
+        let mut budget = PageBudget::default();
+        let items = rest.iter().take(limit).map(SkillEntry::from);
+        let items = Vec::from_iter(items.take_while(|item| budget.admits(item.weight())));
+        let last = rest[..items.len()].last().filter(|_| rest.len() > items.len());
+        let next_cursor = last.map(|last| BASE64_URL_SAFE_NO_PAD.encode(&last.key));
+        encode(&SkillPage { items, total: all.len(), next_cursor, revision })
+    });
+    ok_encoded(body.await?)
 }
 
 fn decode_cursor(text: &str) -> Result<String, &'static str> {

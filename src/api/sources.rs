@@ -7,10 +7,12 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::input::{read_json, segment};
-use super::{Params, Reader, Reply, Shared, Writer, created_or_ok, no_content, ok};
-use crate::catalog::State;
-use crate::model::{AgentId, CrawlStatus, DEFAULT_NAMESPACE, Labels, Role, Source, SourceRecord, Visibility};
+use crate::app::{SourceDetail, Weight};
+use crate::http::{
+    HttpResult, Params, Reader, SharedApp, Writer, created_or_ok, encode, no_content, ok, ok_encoded,
+    read_json, segment,
+};
+use crate::model::{AgentId, DEFAULT_NAMESPACE, Labels, SourceRecord, Time, Visibility};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -44,18 +46,37 @@ struct SourceView {
     /// The agents that have an instance from it.
     agents: Vec<AgentId>,
     #[serde(flatten)]
-    status: CrawlStatus,
+    status: CrawlStatusView,
 }
 
-impl SourceView {
-    fn new(source: &Source, state: &State) -> Self {
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = CrawlStatus)]
+struct CrawlStatusView {
+    #[schema(value_type = Option<String>, format = DateTime)]
+    last_crawl: Option<Time>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    last_success: Option<Time>,
+    /// Why the last crawl failed. The last good card is kept meanwhile.
+    error: Option<String>,
+    /// Failed crawls in a row.
+    failures: u32,
+    /// Entries of a catalogue that were skipped.
+    problems: Vec<String>,
+}
+
+impl From<SourceDetail> for SourceView {
+    fn from(SourceDetail { source, status, agents }: SourceDetail) -> Self {
         let SourceRecord { url, namespace, name, schedule, visibility, labels, .. } = source.record.clone();
-        let mut agents: Vec<AgentId> =
-            state.agents.crawled_from(&source.id).map(|agent| agent.id.clone()).collect();
-        agents.sort();
-        let (id, status) = (source.id.to_string(), source.status.lock().clone());
+        let status = CrawlStatusView {
+            last_crawl: status.last_crawl,
+            last_success: status.last_success,
+            error: status.error,
+            failures: status.failures,
+            problems: status.problems,
+        };
         Self {
-            id,
+            id: source.id.to_string(),
             url,
             namespace: namespace.into(),
             name: name.map(Into::into),
@@ -82,10 +103,10 @@ impl SourceView {
 )]
 pub async fn add(
     Writer(caller): Writer,
-    services: Shared,
+    app: SharedApp,
     request: HttpRequest,
     body: web::Payload,
-) -> Reply {
+) -> HttpResult {
     Params::none(&request)?;
     let new: NewSource = read_json(&request, body).await?;
     let record = SourceRecord {
@@ -97,8 +118,8 @@ pub async fn add(
         labels: new.labels.unwrap_or_default(),
         referrals: Vec::new(),
     };
-    let (source, is_new) = services.crawler.add(&caller, record).await?;
-    created_or_ok(is_new, &SourceView::new(&source, &services.catalog.read()))
+    let (source, is_new) = app.add_source(&caller, record).await?;
+    created_or_ok(is_new, &SourceView::from(source))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -119,19 +140,17 @@ struct SourcePage {
     ),
     responses((status = 200, description = "A page", body = SourcePage)),
 )]
-pub async fn list(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
-    caller.require_somewhere(Role::Reader)?;
+pub async fn list(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
     let (namespace, limit) = (params.get::<String>("namespace")?, params.limit(200, 1000)?);
-    let after: String = params.get("cursor")?.unwrap_or_default();
+    let after = params.get("cursor")?.unwrap_or_default();
     params.finish()?;
-    let is_listed = |own: &str| caller.belongs_to(own) && namespace.as_ref().is_none_or(|asked| asked == own);
-    let state = services.catalog.read();
-    let all: Vec<_> = state.sources.values().filter(|source| is_listed(&source.record.namespace)).collect();
-    let rest = &all[all.partition_point(|source| source.id.as_str() <= after.as_str())..];
-    let items: Vec<_> = rest.iter().take(limit).map(|source| SourceView::new(source, &state)).collect();
-    let next_cursor = items.last().filter(|_| rest.len() > limit).map(|last| last.id.clone());
-    ok(&SourcePage { items, total: all.len(), next_cursor })
+    let page = app.sources(&caller, namespace, after, limit).await?;
+    let body = app.compute(page.items.weight(), move || {
+        let items = page.items.into_iter().map(Into::into).collect();
+        encode(&SourcePage { items, total: page.total, next_cursor: page.next.map(Into::into) })
+    });
+    ok_encoded(body.await?)
 }
 
 /// Show a source, with its last crawl
@@ -139,11 +158,9 @@ pub async fn list(Reader(caller): Reader, services: Shared, request: HttpRequest
     get, path = "/v1/sources/{id}", tag = "Sources", operation_id = "getSource", security(("token" = [])),
     params(("id" = String, Path)), responses((status = 200, description = "The source", body = SourceView)),
 )]
-pub async fn show(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
-    caller.require_somewhere(Role::Reader)?;
+pub async fn show(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let source = services.catalog.source(segment(&request, "id"), &caller)?;
-    ok(&SourceView::new(&source, &services.catalog.read()))
+    ok(&SourceView::from(app.source(&caller, segment(&request, "id")).await?))
 }
 
 /// Delete a source, with its instances
@@ -151,9 +168,9 @@ pub async fn show(Reader(caller): Reader, services: Shared, request: HttpRequest
     delete, path = "/v1/sources/{id}", tag = "Sources", operation_id = "deleteSource", security(("token" = [])),
     params(("id" = String, Path)), responses((status = 204, description = "Deleted")),
 )]
-pub async fn delete(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn delete(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    services.registry.delete_source(&caller, segment(&request, "id").into()).await?;
+    app.remove_source(&caller, segment(&request, "id")).await?;
     no_content()
 }
 
@@ -162,9 +179,7 @@ pub async fn delete(Writer(caller): Writer, services: Shared, request: HttpReque
     post, path = "/v1/sources/{id}/crawl", tag = "Sources", operation_id = "crawlSource", security(("token" = [])),
     params(("id" = String, Path)), responses((status = 200, description = "The source, after the crawl", body = SourceView)),
 )]
-pub async fn crawl(Writer(caller): Writer, services: Shared, request: HttpRequest) -> Reply {
+pub async fn crawl(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let source = services.catalog.source(segment(&request, "id"), &caller)?;
-    services.crawler.crawl_now(&caller, &source).await?;
-    ok(&SourceView::new(&source, &services.catalog.read()))
+    ok(&SourceView::from(app.crawl_source(&caller, segment(&request, "id")).await??))
 }

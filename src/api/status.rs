@@ -4,9 +4,9 @@ use actix_web::{HttpRequest, HttpResponse};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Params, Reader, Reply, Shared, ok};
-use crate::model::{Code, Problem, Revision};
-use crate::search;
+use crate::app::SearchStatus as Status;
+use crate::http::{HttpResult, Params, Reader, SharedApp, ok};
+use crate::model::Revision;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -15,7 +15,7 @@ struct NodeStatus {
     revision: Revision,
     /// Those that the caller may see.
     agents: usize,
-    search: search::Status,
+    search: Status,
     /// Nodes that share the database, this one included.
     nodes: usize,
     /// While false, lookups come from memory and writes get a 503.
@@ -29,15 +29,15 @@ struct NodeStatus {
     get, path = "/v1/status", tag = "Administration", operation_id = "getStatus",
     responses((status = 200, description = "The status", body = NodeStatus)),
 )]
-pub async fn status(Reader(caller): Reader, services: Shared, request: HttpRequest) -> Reply {
+pub async fn status(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    let state = services.catalog.read();
+    let status = app.status(&caller);
     ok(&NodeStatus {
-        revision: state.revision,
-        agents: state.agents.count(&caller),
-        search: services.catalog.search.status(),
-        nodes: services.registry.cluster.size(),
-        database_up: services.registry.database_answers(),
+        revision: status.revision,
+        agents: status.agents,
+        search: status.search,
+        nodes: status.nodes,
+        database_up: status.database_answers,
         version: env!("CARGO_PKG_VERSION"),
     })
 }
@@ -58,9 +58,7 @@ pub async fn alive() -> HttpResponse {
     get, path = "/readyz", tag = "Administration", operation_id = "checkReady", security(()),
     responses((status = 200, description = "It is ready", body = String, content_type = "text/plain", example = "ok")),
 )]
-pub async fn ready(services: Shared) -> Reply {
-    if services.catalog.is_closed() {
-        return Err(Problem::new(Code::UNAVAILABLE, "This node is shutting down. Ask another."));
-    }
+pub async fn ready(app: SharedApp) -> HttpResult {
+    app.check_ready()?;
     Ok(alive().await)
 }

@@ -5,8 +5,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::input::{read_json, segment};
-use super::{Admin, Params, Reply, Shared, created_or_ok, no_content, ok};
+use crate::http::{Admin, HttpResult, Params, SharedApp, created_or_ok, no_content, ok, read_json, segment};
 use crate::model::{Grant, Problem, Role, Time, TokenRecord, period};
 
 #[derive(Deserialize, ToSchema)]
@@ -30,7 +29,7 @@ struct TokenView {
     id: String,
     name: String,
     #[serde(flatten)]
-    grant: Grant,
+    grant: GrantView,
     #[schema(value_type = String, format = DateTime)]
     created_at: Time,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -40,10 +39,19 @@ struct TokenView {
     token: Option<String>,
 }
 
+/// A role in one namespace, or without one in all of them.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Grant)]
+struct GrantView {
+    role: Role,
+    namespace: Option<String>,
+}
+
 impl From<(CompactString, TokenRecord)> for TokenView {
     fn from(
         (id, TokenRecord { name, grant, created_at, expires_at, .. }): (CompactString, TokenRecord),
     ) -> Self {
+        let grant = GrantView { role: grant.role, namespace: grant.namespace.map(Into::into) };
         Self { id: id.into(), name, grant, created_at, expires_at, token: None }
     }
 }
@@ -55,10 +63,10 @@ impl From<(CompactString, TokenRecord)> for TokenView {
 )]
 pub async fn create(
     Admin(caller): Admin,
-    services: Shared,
+    app: SharedApp,
     request: HttpRequest,
     body: web::Payload,
-) -> Reply {
+) -> HttpResult {
     Params::none(&request)?;
     let new: NewToken = read_json(&request, body).await?;
     let lifetime = new
@@ -66,7 +74,7 @@ pub async fn create(
         .map(|ttl| period(&ttl).map_err(|remedy| Problem::invalid("ttl", &ttl, remedy)))
         .transpose()?;
     let grant = Grant { role: new.role, namespace: new.namespace.map(Into::into) };
-    let (id, record, secret) = services.registry.create_token(&caller, new.name, grant, lifetime).await?;
+    let (id, record, secret) = app.create_token(&caller, new.name, grant, lifetime).await?;
     created_or_ok(true, &TokenView { token: Some(secret), ..(id, record).into() })
 }
 
@@ -80,9 +88,9 @@ struct Tokens {
     get, path = "/v1/tokens", tag = "Administration", operation_id = "listTokens", security(("token" = [])),
     responses((status = 200, description = "The tokens that the caller manages", body = Tokens)),
 )]
-pub async fn list(Admin(caller): Admin, services: Shared, request: HttpRequest) -> Reply {
+pub async fn list(Admin(caller): Admin, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    ok(&Tokens { items: services.registry.tokens(&caller)?.into_iter().map(Into::into).collect() })
+    ok(&Tokens { items: app.tokens(&caller)?.into_iter().map(Into::into).collect() })
 }
 
 /// Revoke a token
@@ -90,8 +98,8 @@ pub async fn list(Admin(caller): Admin, services: Shared, request: HttpRequest) 
     delete, path = "/v1/tokens/{id}", tag = "Administration", operation_id = "revokeToken", security(("token" = [])),
     params(("id" = String, Path)), responses((status = 204, description = "Revoked")),
 )]
-pub async fn revoke(Admin(caller): Admin, services: Shared, request: HttpRequest) -> Reply {
+pub async fn revoke(Admin(caller): Admin, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    services.registry.revoke_token(&caller, segment(&request, "id").into()).await?;
+    app.revoke_token(&caller, segment(&request, "id")).await?;
     no_content()
 }

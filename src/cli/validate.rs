@@ -10,11 +10,11 @@ use url::Url;
 
 use super::output::{self, Format, items, text};
 use super::register::{is_address, read_card};
-use crate::api::Validation;
 use crate::card::Dialect;
 use crate::card::signature::FetchedKeys;
 use crate::discovery::crawl::{Finder, fetch_keys};
 use crate::model::{CardRecord, Edition, sha256};
+use crate::views::Validation;
 use crate::{egress, server};
 
 #[derive(clap::Args)]

@@ -1,14 +1,14 @@
 //! Lookups with JSON arguments and short answers, for callers that are models or agents.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use crate::api::Services;
-use crate::api::views::{CardUrl, Resolved};
+use crate::app::{App, Cursor, Filter, Found, Query, Target, Weight};
 use crate::card::Skill;
-use crate::catalog::{Cursor, Filter, Found, Query, Target};
 use crate::model::{Agent, AgentId, Caller, Code, Kind, Problem};
+use crate::views::{CardUrl, Resolved};
 
 pub type Arguments = Map<String, Value>;
 
@@ -76,16 +76,20 @@ impl Lookup {
         Ok(self)
     }
 
-    pub async fn search(&self, services: &Services, caller: &Caller) -> Value {
-        let page = services.catalog.list(&self.query, caller, self.cursor.as_ref(), self.limit).await;
-        let agents = Vec::from_iter(page.items.iter().map(|found| self.summary(found, &services.public_url)));
-        let next = page.next.map(|cursor| cursor.to_string());
-        without_nulls(json!({"agents": agents, "total": page.total, "nextCursor": next}))
+    pub async fn search(self, app: &App, caller: &Arc<Caller>) -> Result<Value, Problem> {
+        let page = app.list(caller, &self.query, self.cursor.as_ref(), self.limit).await?;
+        let public_url = app.public_url.clone();
+        app.compute(page.items.weight(), move || {
+            let agents = Vec::from_iter(page.items.iter().map(|found| self.summary(found, &public_url)));
+            let next = page.next.map(|cursor| cursor.to_string());
+            without_nulls(json!({"agents": agents, "total": page.total, "nextCursor": next}))
+        })
+        .await
     }
 
-    pub async fn resolve(&self, services: &Services, caller: &Caller) -> Result<Value, Problem> {
+    pub async fn resolve(&self, app: &App, caller: &Arc<Caller>) -> Result<Value, Problem> {
         let endpoint = |target: &Target| {
-            let mut endpoint = json!(Resolved::new(target, &services.public_url));
+            let mut endpoint = json!(Resolved::new(target, &app.public_url));
             endpoint["id"] = json!(target.agent.id);
             if let Some(skills) = endpoint.get_mut("matchedSkills").and_then(Value::as_array_mut) {
                 skills.truncate(SKILLS_IN_SUMMARY);
@@ -93,7 +97,7 @@ impl Lookup {
             endpoint
         };
         let answer = |targets: &[Target]| json!({"endpoints": Vec::from_iter(targets.iter().map(endpoint))});
-        services.catalog.resolve(&self.query, caller, self.limit, Duration::ZERO, answer).await
+        app.resolve(caller, &self.query, self.limit, Duration::ZERO, answer).await
     }
 
     fn summary(&self, Found { agent, score, matched_skills }: &Found, public_url: &str) -> Value {
@@ -103,7 +107,7 @@ impl Lookup {
         let serving = agent.instances.iter().filter(|instance| instance.is_available());
         let endpoint =
             serving.filter_map(|instance| self.query.filter.endpoint_of(instance)).min_by_key(|e| e.rank);
-        let mut summary = outline(agent, public_url, 200);
+        let mut summary = basics(agent, public_url, 200);
         summary["skills"] = skills.map(|id| clip(id, 100)).collect();
         summary["url"] = json!(endpoint.map(|endpoint| &endpoint.interface.url));
         summary["score"] = json!(score.map(|score| (f64::from(score) * 100.0).round() / 100.0));
@@ -112,7 +116,7 @@ impl Lookup {
 }
 
 /// One agent, with a page of its skills.
-pub fn detail(services: &Services, caller: &Caller, arguments: &Arguments) -> Result<Value, Problem> {
+pub async fn detail(app: &App, caller: &Arc<Caller>, arguments: &Arguments) -> Result<Value, Problem> {
     if let Some(name) = arguments.keys().find(|name| !matches!(name.as_str(), "id" | "skillOffset")) {
         return Err(unknown(name, "id, skillOffset"));
     }
@@ -129,8 +133,14 @@ pub fn detail(services: &Services, caller: &Caller, arguments: &Arguments) -> Re
         })?,
         None => 0,
     };
-    let agent = services.catalog.agent(&id, caller);
+    let agent = app.agent(caller, &id);
     let agent = agent.map_err(|_| Problem::not_found(format_args!("agent {id}"), "Search for its id."))?;
+    let public_url = app.public_url.clone();
+    app.compute(agent.weight(), move || describe(&agent, offset, &public_url)).await
+}
+
+/// `offset` is the position of the first skill to show.
+fn describe(agent: &Agent, offset: usize, public_url: &str) -> Value {
     let card = &agent.shown.card;
     let instances = agent.instances.iter().take(ITEMS_IN_LIST).map(|instance| {
         let endpoint = instance.best_endpoint();
@@ -145,7 +155,7 @@ pub fn detail(services: &Services, caller: &Caller, arguments: &Arguments) -> Re
         })
     });
     let next = offset.saturating_add(SKILLS_PER_PAGE);
-    let mut detail = outline(&agent, &services.public_url, 2000);
+    let mut detail = basics(agent, public_url, 2000);
     detail["provider"] = json!(card.provider.as_ref().map(|provider| clip(&provider.organization, 100)));
     detail["documentationUrl"] = json!(card.documentation_url);
     detail["authRequirements"] =
@@ -153,10 +163,10 @@ pub fn detail(services: &Services, caller: &Caller, arguments: &Arguments) -> Re
     detail["skills"] = card.skills.iter().skip(offset).take(SKILLS_PER_PAGE).map(skill).collect();
     detail["nextSkillOffset"] = json!((next < card.skills.len()).then_some(next));
     detail["instances"] = instances.collect();
-    Ok(without_nulls(detail))
+    without_nulls(detail)
 }
 
-fn outline(agent: &Agent, public_url: &str, description_chars: usize) -> Value {
+fn basics(agent: &Agent, public_url: &str, description_chars: usize) -> Value {
     let card = &agent.shown.card;
     json!({
         "id": agent.id,

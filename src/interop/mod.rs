@@ -4,11 +4,12 @@ mod a2a;
 mod answers;
 mod ard;
 mod mcp;
-mod reply;
+mod rpc;
 
 use actix_web::http::Method;
+use actix_web::web::{Data, ServiceConfig};
 
-use crate::api::{Route, Shared};
+use crate::http::{Route, SharedApp};
 
 #[derive(clap::Args, Clone, Debug)]
 #[group(id = "interop-settings")]
@@ -18,22 +19,27 @@ pub struct Settings {
     publisher: Option<ard::Publisher>,
 }
 
-/// What these doors share between workers.
+/// What the handlers of these doors need besides the app. All workers share it.
+#[derive(Clone)]
 pub struct Interop {
-    services: Shared,
-    publisher: ard::Publisher,
-    mcp: mcp::Service,
+    ard: Data<ard::Site>,
+    mcp: Data<mcp::Service>,
 }
 
 impl Interop {
-    pub fn new(settings: &Settings, services: Shared) -> anyhow::Result<Self> {
-        let publisher =
-            settings.publisher.clone().unwrap_or_else(|| ard::Publisher::at(&services.public_url));
-        Ok(Self { mcp: mcp::Service::new(services.clone())?, publisher, services })
+    pub fn new(settings: &Settings, app: &SharedApp) -> anyhow::Result<Self> {
+        let public_url = app.public_url.clone();
+        let publisher = settings.publisher.clone().unwrap_or_else(|| ard::Publisher::at(&public_url));
+        Ok(Self {
+            ard: Data::new(ard::Site { publisher, public_url }),
+            mcp: Data::new(mcp::Service::new(app.clone())?),
+        })
+    }
+
+    pub fn provide(&self, config: &mut ServiceConfig) {
+        config.app_data(self.ard.clone()).app_data(self.mcp.clone());
     }
 }
-
-type Doors = actix_web::web::Data<Interop>;
 
 pub fn routes() -> Vec<Route> {
     vec![

@@ -24,7 +24,7 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use url::Url;
 
-pub use agents::Registration;
+pub use agents::{Registered, Registration};
 pub use history::CardRevision;
 pub use sources::Crawled;
 pub use vectors::StoredVectors;

@@ -3,21 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::api::Services;
+use crate::app::App;
 use crate::demo::Fleet;
 use crate::store::Location;
 
-pub fn print(
-    services: &Services,
-    url: &str,
-    store: &Location,
-    token_file: Option<&Path>,
-    demo: Option<&Fleet>,
-) {
+pub fn print(app: &App, url: &str, store: &Location, token_file: Option<&Path>, demo: Option<&Fleet>) {
     let mut lines = vec![
         format!("Callsign {} is ready.", env!("CARGO_PKG_VERSION")),
         format!("  Catalogue and API  {url}  (reference: {url}/docs)"),
-        match &services.dns {
+        match &app.dns {
             Some((zone, address)) => format!("  DNS                {address}  (zone {zone})"),
             None => "  DNS                off".into(),
         },
@@ -31,7 +25,7 @@ pub fn print(
         lines.push(format!("\n{} demo agents are running. Open {url} or try:", fleet.urls().len()));
         lines.push(format!("  curl '{url}/v1/resolve?skill=translate'"));
         lines.push(format!("  curl '{url}/v1/agents?q=where+is+my+order'"));
-        if let Some((zone, address)) = &services.dns {
+        if let Some((zone, address)) = &app.dns {
             lines.push(format!("  dig @{} -p {} translate.skill.{zone} SRV", address.ip(), address.port()));
         }
         let program = std::env::args().next().unwrap_or_else(|| "callsign".into());

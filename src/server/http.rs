@@ -5,15 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use actix_web::dev::Server;
-use actix_web::{App, HttpServer, web};
+use actix_web::{App, HttpServer};
 use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::Settings;
-use crate::api::{self, Route, Shared};
+use super::services::Shared;
+use crate::http::{self, Route};
 use crate::interop::{self, Interop};
-use crate::ui;
+use crate::{api, ui};
 
 /// Longer than proxies keep an idle connection, so that they never send on one that is being closed.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -51,10 +52,14 @@ impl Listener {
     }
 
     pub fn serve(self, settings: &Settings, services: Shared) -> anyhow::Result<Server> {
-        let interop = web::Data::new(Interop::new(&settings.interop, services.clone())?);
+        let interop = Interop::new(&settings.interop, &services.app)?;
         let app = move || {
-            let app = App::new().app_data(services.clone()).app_data(interop.clone());
-            app.configure(|config| api::mount(config, routes(), ui::lost(), &services.metrics))
+            App::new()
+                .app_data(services.app.clone())
+                .app_data(services.limiter.clone())
+                .app_data(services.metrics.clone())
+                .configure(|config| interop.provide(config))
+                .configure(|config| http::mount(config, routes(), ui::lost(), &services.metrics))
         };
         let server = HttpServer::new(app)
             .keep_alive(KEEP_ALIVE)

@@ -5,12 +5,14 @@ mod data_dir;
 mod http;
 mod logging;
 mod rounds;
+mod services;
 mod settings;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_web::web::Data;
 use anyhow::Context;
 use tokio_cron_scheduler::JobScheduler;
 
@@ -19,15 +21,17 @@ pub use http::routes;
 pub use settings::{DEFAULT_LISTEN, Settings, read_key_sets};
 
 use crate::access::Gate;
-use crate::api::{Limiter, Metrics, Services, Shared};
+use crate::app::{App, Parts};
 use crate::catalog::Catalog;
 use crate::discovery::crawl::{self, Crawler};
 use crate::health::Prober;
+use crate::http::Limiter;
 use crate::model::{DEFAULT_NAMESPACE, Labels, SourceRecord};
 use crate::registry::{Registry, StoredVectors};
 use crate::search::Search;
 use crate::store::Store;
 use crate::{demo, dns, egress};
+use services::{Services, Shared};
 
 /// Runs until SIGTERM or Ctrl-C.
 pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
@@ -60,7 +64,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let mut server = tokio::spawn(server);
     settings.store.data_dir.note_url(&local_url)?;
     let token_file = settings.admin_token.is_none().then(|| data_dir.join(data_dir::ADMIN_TOKEN));
-    banner::print(&services, &local_url, &location, token_file.as_deref(), fleet.as_ref());
+    banner::print(&services.app, &local_url, &location, token_file.as_deref(), fleet.as_ref());
 
     tokio::select! {
         ended = &mut server => ended?.context("the HTTP server failed")?,
@@ -105,16 +109,24 @@ async fn assemble(
         tracing::warn!("card URLs will name {local_url}; set --public-url to the address that others use");
     }
     let http = egress::tls_builder(&settings.egress)?;
-    Ok(Shared::new(Services {
+    let crawler = Arc::new(Crawler::new(registry.clone(), client.clone()));
+    let app = App::new(Parts {
         gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http).await?,
         dns: dns::start(&settings.dns, catalog.clone(), settings.access.anonymous_read).await?,
-        crawler: Arc::new(Crawler::new(registry.clone(), client.clone())),
-        prober: Prober::start(registry.clone(), client, probe_interval),
-        limiter: Limiter::new(settings.rate.clone()),
-        metrics: Metrics::default(),
+        prober: Prober::start(registry.clone(), client.clone(), probe_interval),
         public_url: settings.public_url.clone().unwrap_or_else(|| local_url.into()),
+        registry: registry.clone(),
+        crawler: crawler.clone(),
+        client,
+    });
+    let limiter = Data::new(Limiter::new(settings.rate.clone()));
+    Ok(Shared::new(Services {
+        app: Data::new(app),
+        limiter,
+        metrics: Data::default(),
         registry,
         catalog,
+        crawler,
     }))
 }
 
@@ -128,7 +140,7 @@ fn local_url(mut address: SocketAddr, tls: bool) -> String {
 
 async fn start_demo(services: &Services, admin_token: &str) -> anyhow::Result<demo::Fleet> {
     let fleet = demo::start().await?;
-    let admin = services.gate.admit(Some(admin_token)).await?;
+    let admin = services.app.admit(Some(admin_token)).await?;
     for url in fleet.urls() {
         let record = SourceRecord {
             url,
@@ -139,7 +151,7 @@ async fn start_demo(services: &Services, admin_token: &str) -> anyhow::Result<de
             labels: Labels::new(),
             referrals: Vec::new(),
         };
-        services.crawler.add(&admin, record).await.context("cannot crawl the demo agents on 127.0.0.1")?;
+        services.app.add_source(&admin, record).await.context("cannot crawl the demo agents on 127.0.0.1")?;
     }
     Ok(fleet)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
 
-use crate::api::Shared;
+use super::services::Shared;
 
 pub async fn start(
     scheduler: &JobScheduler,

@@ -10,7 +10,7 @@ use super::StoreSettings;
 use super::logging::Format;
 use crate::card::signature::{self, Jwk};
 use crate::model::period;
-use crate::{access, api, dns, egress, interop, search};
+use crate::{access, dns, egress, http, interop, search};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8650";
 
@@ -49,7 +49,7 @@ pub struct Settings {
     #[command(flatten, next_help_heading = "Access")]
     pub access: access::Settings,
     #[command(flatten)]
-    pub rate: api::RateSettings,
+    pub rate: http::RateSettings,
 
     #[command(flatten, next_help_heading = "Crawls and probes")]
     pub egress: egress::Settings,

@@ -1,20 +1,15 @@
 //! Adding an agent: see what a card or an address yields, then register it.
 
-use std::sync::Arc;
-
 use actix_web::ResponseError;
 use askama::Template;
 use bytes::Bytes;
 
 use super::form::Form;
 use super::visit::Visit;
-use crate::api::{Params, Reply};
-use crate::discovery::crawl::EntryState;
-use crate::model::{Code, DEFAULT_NAMESPACE, Edition, Labels, Problem, Role, SourceRecord, Visibility};
-use crate::registry::Registration;
+use crate::http::{HttpResult, Params};
 
-/// Of a catalogue's cards.
-const SHOWN_CARDS: usize = 10;
+use crate::app::{Preview, Registration};
+use crate::model::{Code, DEFAULT_NAMESPACE, Labels, Problem, Role, SourceRecord, Visibility};
 
 #[derive(Template)]
 #[template(path = "add.html")]
@@ -25,25 +20,17 @@ struct AddPage<'a> {
     problem: Option<Problem>,
 }
 
-#[derive(Default)]
-struct Preview {
-    cards: Vec<Arc<Edition>>,
-    more_cards: usize,
-    /// What a crawl could not read.
-    problems: Vec<String>,
-}
-
 enum Input<'a> {
     Card(Bytes),
     Address(&'a str),
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+pub async fn show(visit: &Visit) -> HttpResult {
     Params::none(&visit.request)?;
     visit.show(&AddPage { visit, form: &Form::default(), preview: None, problem: None })
 }
 
-pub async fn submit(visit: &Visit, form: &Form) -> Reply {
+pub async fn submit(visit: &Visit, form: &Form) -> HttpResult {
     let page = AddPage { visit, form, preview: None, problem: None };
     let outcome = async {
         let input = Input::of(form)?;
@@ -72,35 +59,21 @@ impl<'a> Input<'a> {
 }
 
 async fn preview(visit: &Visit, input: Input<'_>) -> Result<Preview, Problem> {
-    let services = &visit.services;
-    let mut preview = Preview::default();
-    let address = match input {
+    match input {
         Input::Card(bytes) => {
-            preview.cards.push(services.registry.read_card(bytes, None, Vec::new())?.edition);
-            return Ok(preview);
+            Ok(Preview { cards: vec![visit.app.validate(bytes, None).await?], ..Preview::default() })
         }
-        Input::Address(address) => address,
-    };
-    require_writer(visit, "Fetching an address")?;
-    let harvest = services.crawler.preview(address).await?;
-    preview.problems = harvest.problems;
-    for entry in harvest.entries {
-        match entry.state {
-            EntryState::Fetched { .. } if preview.cards.len() == SHOWN_CARDS => preview.more_cards += 1,
-            EntryState::Fetched { bytes, base } => {
-                preview.cards.push(services.crawler.read_card(bytes, Some(base)).await?.edition);
-            }
-            EntryState::Failed(cause) => preview.problems.push(format!("{} {cause}", entry.key)),
-            EntryState::Unchanged => {}
+        Input::Address(address) => {
+            require_writer(visit, "Fetching an address")?;
+            visit.app.preview(&visit.caller, address).await
         }
     }
-    Ok(preview)
 }
 
 /// Returns the path that shows the result.
 async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String, Problem> {
     require_writer(visit, "Registering")?;
-    let (services, caller) = (&visit.services, &visit.caller);
+    let (app, caller) = (&visit.app, &visit.caller);
     let namespace = form.filled("namespace").unwrap_or(own_namespace(visit)).into();
     let name = form.filled("name").map(Into::into);
     let visibility = form.filled("private").map(|_| Visibility::Private);
@@ -108,9 +81,7 @@ async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String
         Input::Card(bytes) => {
             let push =
                 Registration { namespace: Some(namespace), name, visibility, ..Registration::default() };
-            push.check(caller)?;
-            let card = services.crawler.read_card(bytes, None).await?;
-            Some(services.registry.register(caller, card, push).await?.agent)
+            Some(app.register(caller, push, bytes, None).await?.0.agent)
         }
         Input::Address(url) => {
             let mut record = SourceRecord {
@@ -122,25 +93,16 @@ async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String
                 labels: Labels::new(),
                 referrals: Vec::new(),
             };
-            keep_settings(visit, &mut record);
-            let (source, _) = services.crawler.add(caller, record).await?;
-            let state = services.catalog.read();
-            let agents: Vec<_> = state.agents.crawled_from(&source.id).take(2).collect();
-            if let [only] = agents[..] { Some(only.id.clone()) } else { None }
+            // Adding a known source replaces its settings, and this form does not ask for all of them.
+            if let Some(known) = app.source_at(caller, &record) {
+                let (name, visibility) = (record.name.or(known.name), record.visibility.or(known.visibility));
+                record = SourceRecord { name, visibility, ..known };
+            }
+            let (source, _) = app.add_source(caller, record).await?;
+            if let [only] = &source.agents[..] { Some(only.clone()) } else { None }
         }
     };
     Ok(agent.map_or("/status#sources".into(), |id| format!("/agents/{id}#registered")))
-}
-
-/// Adding a known source replaces its settings, and this form does not ask for all of them.
-fn keep_settings(visit: &Visit, record: &mut SourceRecord) {
-    let Ok(address) = record.url.parse::<crate::discovery::crawl::Address>() else { return };
-    record.url = address.to_string();
-    if let Ok(known) = visit.services.catalog.source(&record.id(), &visit.caller) {
-        let known = known.record.clone();
-        let (name, visibility) = (record.name.take().or(known.name), record.visibility.or(known.visibility));
-        *record = SourceRecord { name, visibility, ..known };
-    }
 }
 
 fn is_writer(visit: &Visit) -> bool {

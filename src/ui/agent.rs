@@ -1,6 +1,6 @@
 //! An agent's page.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use askama::Template;
 use super::snippets::{self, Snippets};
 use super::uptime::Uptime;
 use super::visit::Visit;
-use crate::api::views::CheckView;
-use crate::api::{Params, Reply, agent_id};
 use crate::card::Card;
 use crate::card::signature::SignatureStatus;
-use crate::catalog::Found;
-use crate::model::{Agent, Code, Edition, Endpoint, Instance, InstanceId, Problem, Source, Transition, now};
-use crate::registry::CardRevision;
+use crate::http::{HttpResult, Params, agent_id};
+use crate::views::CheckView;
+
+use crate::app::{CardRevision, Found, SourceUse};
+use crate::model::{Agent, Code, Edition, Endpoint, Instance, InstanceId, Problem, Transition, now};
 
 const SHOWN_INSTANCES: usize = 50;
 const SHOWN_SIMILAR: usize = 5;
@@ -37,8 +37,8 @@ struct AgentPage<'a> {
     /// `None` while the database is away.
     history: Option<Vec<CardRevision>>,
     similar: Vec<Found>,
-    /// Those that the visitor may see, each with the number of other agents that it supplies.
-    sources: Vec<(Arc<Source>, usize)>,
+    /// The sources that the visitor may see.
+    sources: Vec<SourceUse>,
 }
 
 struct InstanceRow<'a> {
@@ -54,42 +54,39 @@ struct Offer<'a> {
     description: &'a str,
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+pub async fn show(visit: &Visit) -> HttpResult {
     Params::none(&visit.request)?;
     let agent = &*find(visit)?;
-    if let Some(reply) = visit.unchanged(|event| event.id == agent.id) {
+    if let Some(reply) = visit.unchanged(Some(&agent.id)) {
         return Ok(reply);
     }
-    let (registry, catalog) = (&visit.services.registry, &visit.services.catalog);
-    let (transitions, (history, similar)) =
-        tokio::join!(stored(visit, registry.store.transitions(&agent.id)), async {
-            // An open page does not refresh these two.
-            if visit.is_refresh() {
-                return (None, Vec::new());
-            }
-            tokio::join!(
-                stored(visit, registry.revisions(agent)),
-                catalog.similar(agent, &visit.caller, SHOWN_SIMILAR)
-            )
-        });
+    let (app, caller) = (&visit.app, &visit.caller);
+    let (transitions, (history, similar)) = tokio::join!(stored(visit, app.transitions(agent)), async {
+        // An open page does not refresh these two.
+        if visit.is_refresh() {
+            return (None, Ok(Vec::new()));
+        }
+        tokio::join!(stored(visit, app.revisions(caller, agent)), app.similar(caller, agent, SHOWN_SIMILAR))
+    });
     let shown = agent.instances.iter().take(SHOWN_INSTANCES);
     visit.show(&AgentPage {
         visit,
         agent,
         edition: &agent.shown,
         card: &agent.shown.card,
-        snippets: snippets::for_agent(agent, &visit.services).await,
+        snippets: snippets::for_agent(agent, &visit.app).await,
         instances: shown.map(|instance| InstanceRow::new(instance, transitions.as_ref())).collect(),
         has_uptime: transitions.is_some(),
         history,
-        similar,
-        sources: sources(visit, agent),
+        // The page is worth showing without them.
+        similar: similar.unwrap_or_default(),
+        sources: app.sources_of(caller, agent),
     })
 }
 
 /// The agent in the path. A private one and a missing one give outsiders the same answer.
 pub fn find(visit: &Visit) -> Result<Arc<Agent>, Problem> {
-    agent_id(&visit.request).and_then(|id| visit.services.catalog.agent(&id, &visit.caller)).map_err(|_| {
+    agent_id(&visit.request).and_then(|id| visit.app.agent(&visit.caller, &id)).map_err(|_| {
         let hint =
             if visit.is_signed_in() { "to another namespace" } else { "and shown only after signing in" };
         Problem::new(
@@ -101,19 +98,10 @@ pub fn find(visit: &Visit) -> Result<Arc<Agent>, Problem> {
 
 /// `None` if the database does not give it promptly.
 async fn stored<T, E>(visit: &Visit, read: impl Future<Output = Result<T, E>>) -> Option<T> {
-    if !visit.services.registry.database_answers() {
+    if !visit.app.database_answers() {
         return None;
     }
     tokio::time::timeout(DATABASE_PATIENCE, read).await.ok()?.ok()
-}
-
-fn sources(visit: &Visit, agent: &Agent) -> Vec<(Arc<Source>, usize)> {
-    let catalog = &visit.services.catalog;
-    let owners = agent.instances.iter().filter_map(|instance| instance.record.owner.as_ref());
-    let ids: BTreeSet<&str> = owners.map(|owner| owner.source.as_str()).collect();
-    let others =
-        |id: &str| catalog.read().agents.crawled_from(id).filter(|other| other.id != agent.id).count();
-    ids.into_iter().filter_map(|id| Some((catalog.source(id, &visit.caller).ok()?, others(id)))).collect()
 }
 
 impl<'a> InstanceRow<'a> {
@@ -161,6 +149,6 @@ impl AgentPage<'_> {
 
     /// Whether removing the agent would take a source from other agents.
     fn shares_a_source(&self) -> bool {
-        self.sources.iter().any(|(_, others)| *others > 0)
+        self.sources.iter().any(|used| used.is_shared)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
 
-use crate::api::Reply;
+use crate::http::HttpResult;
 use crate::model::{Problem, sha256};
 
 const FILES: [(&str, &str, &str); 3] = [
@@ -21,7 +21,7 @@ pub fn version() -> &'static str {
     &VERSION
 }
 
-pub async fn serve(request: HttpRequest) -> Reply {
+pub async fn serve(request: HttpRequest) -> HttpResult {
     let asked = request.match_info().query("file");
     let (_, kind, content) = FILES
         .into_iter()

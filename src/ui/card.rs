@@ -5,10 +5,10 @@
 use askama::Template;
 
 use super::visit::Visit;
-use crate::api::views::CardUrl;
-use crate::api::{Params, Reply};
 use crate::card::{self, Dialect, Warning};
+use crate::http::{HttpResult, Params};
 use crate::model::Agent;
+use crate::views::CardUrl;
 
 const DIALECTS: [(&str, &str); 3] = [("1.0", "A2A 1.0"), ("0.3", "A2A 0.3"), ("hybrid", "Both merged")];
 
@@ -25,7 +25,7 @@ struct CardPage<'a> {
     url: CardUrl<'a>,
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let dialect =
         params.with("a2a", |name| name.parse::<Dialect>().map(|dialect| (name.to_owned(), dialect)))?;
@@ -34,13 +34,13 @@ pub async fn show(visit: &Visit) -> Reply {
     params.finish()?;
     let agent = &*super::agent::find(visit)?;
     let (json, losses) = if let Some(digest) = &digest {
-        let original = visit.services.registry.original(&visit.caller, agent, digest).await?;
+        let original = visit.app.original(&visit.caller, agent, digest).await?;
         (String::from_utf8_lossy(&original).into(), Vec::new())
     } else {
         let rendering = card::render(&agent.served_card(), dialect);
         (format!("{:#}", rendering.card), rendering.warnings)
     };
-    let url = CardUrl { public_url: &visit.services.public_url, agent: &agent.id, instance: None };
+    let url = CardUrl { public_url: &visit.app.public_url, agent: &agent.id, instance: None };
     visit.show(&CardPage { visit, agent, form: digest.as_ref().unwrap_or(&name), json, losses, url })
 }
 

@@ -5,9 +5,9 @@ use askama::Template;
 use super::links::{Chip, Listing, Pager, Window};
 use super::text;
 use super::visit::Visit;
-use crate::api::{Params, Reply};
+use crate::app::{Facet, Found, Query, Tally};
 use crate::card::{AuthKind, Skill};
-use crate::catalog::{Facet, Found, Query, Tally};
+use crate::http::{HttpResult, Params};
 use crate::model::{Agent, fold};
 
 const SHOWN_SKILLS: usize = 4;
@@ -45,15 +45,14 @@ struct Row<'a> {
     more_skills: usize,
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let (query, window) = (params.query()?, Window::read(&mut params, 20)?);
     params.finish()?;
-    if let Some(reply) = visit.unchanged(|_| true) {
+    if let Some(reply) = visit.unchanged(None) {
         return Ok(reply);
     }
-    let (page, facets) =
-        visit.services.catalog.browse(&query, &visit.caller, window.skip(), window.size).await;
+    let (page, facets) = visit.app.browse(&visit.caller, &query, window.skip(), window.size).await?;
     let listing = &Listing::of(visit);
     visit.show(&CataloguePage {
         visit,
@@ -143,7 +142,7 @@ fn is_asked(skill: &Skill, listing: &Listing) -> bool {
 
 impl CataloguePage<'_> {
     fn first_command(&self) -> String {
-        let url = &self.visit.services.public_url;
+        let url = &self.visit.app.public_url;
         format!(
             "curl {url}/v1/agents \\\n  -H \"Authorization: Bearer $CALLSIGN_TOKEN\" \\\n  --data-binary @agent-card.json"
         )

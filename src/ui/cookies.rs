@@ -4,7 +4,7 @@ use actix_web::HttpResponse;
 use actix_web::http::header::{self, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 
-use super::visit::Visit;
+use super::text::base_path;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -30,12 +30,12 @@ impl Cookie {
         values.find(|value| !value.is_empty()).map(|value| percent_decode(value).decode_utf8_lossy().into())
     }
 
-    pub fn set(&self, response: &mut HttpResponse, visit: &Visit, value: &str) {
+    pub fn set(&self, response: &mut HttpResponse, public_url: &str, value: &str) {
         let value = utf8_percent_encode(value, ESCAPED);
-        let path = Some(visit.base()).filter(|base| !base.is_empty()).unwrap_or("/");
+        let path = Some(base_path(public_url)).filter(|base| !base.is_empty()).unwrap_or("/");
         // Lax, so that a link from a chat or from the identity provider arrives signed in.
         let mut line = format!("{}={value}; Path={path}; HttpOnly; SameSite=Lax", self.name);
-        if visit.services.public_url.starts_with("https:") {
+        if public_url.starts_with("https:") {
             line.push_str("; Secure");
         }
         line.extend(self.seconds.map(|seconds| format!("; Max-Age={seconds}")));
@@ -43,7 +43,7 @@ impl Cookie {
         response.headers_mut().append(header::SET_COOKIE, line);
     }
 
-    pub fn clear(&self, response: &mut HttpResponse, visit: &Visit) {
-        Self { seconds: Some(0), ..*self }.set(response, visit, "");
+    pub fn clear(&self, response: &mut HttpResponse, public_url: &str) {
+        Self { seconds: Some(0), ..*self }.set(response, public_url, "");
     }
 }

@@ -47,7 +47,7 @@ impl Form {
         if !is_same_origin(visit) {
             let detail = format!(
                 "This form was sent from another site, so nothing was done. Use the pages at {} (`public-url`).",
-                visit.services.public_url
+                visit.app.public_url
             );
             return Err(Problem::new(Code::FORBIDDEN, detail));
         }
@@ -71,6 +71,6 @@ fn is_same_origin(visit: &Visit) -> bool {
     let Some(origin) = headers.get(header::ORIGIN) else { return true };
     let origin = origin.to_str().unwrap_or_default();
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    visit.services.public_url.strip_suffix(visit.base()) == Some(origin)
+    visit.app.public_url.strip_suffix(visit.base()) == Some(origin)
         || origin.split_once("://").is_some_and(|(_, sender)| Some(sender) == host)
 }

@@ -1,21 +1,13 @@
 //! Links to the same listing with one thing changed. All state of a listing is in its address.
 
 use std::borrow::Cow;
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
+use super::text::escaped;
 use super::visit::Visit;
-use crate::api::Params;
-use crate::catalog::Filter;
+use crate::app::Filter;
+use crate::http::Params;
 use crate::model::Problem;
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
-
-/// As a value in a query.
-pub fn escaped(value: &str) -> impl Display {
-    utf8_percent_encode(value, ESCAPED)
-}
 
 /// A listing's address, without its page number.
 pub struct Listing<'a> {

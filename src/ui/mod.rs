@@ -21,37 +21,37 @@ mod visit;
 use actix_web::http::Method;
 use actix_web::{HttpRequest, web};
 
-use crate::api::{Reply, Route, Shared};
+use crate::http::{HttpResult, Route, SharedApp};
 use crate::model::Problem;
 use form::Form;
-use visit::{Entry, Visit};
+use visit::{Audience, Visit};
 
 pub fn routes() -> Vec<Route> {
     const AGENT: &str = "/agents/{namespace}/{name}";
     vec![
-        page("/", Entry::Readers, catalogue::show),
-        page(AGENT, Entry::Readers, agent::show),
+        page("/", Audience::Readers, catalogue::show),
+        page(AGENT, Audience::Readers, agent::show),
         Route::new(Method::GET, "/assets/{file}", assets::serve),
-        page(&format!("{AGENT}/card"), Entry::Readers, card::show),
-        action(&format!("{AGENT}/check"), Entry::Readers, actions::check),
-        action(&format!("{AGENT}/remove"), Entry::Readers, actions::remove),
-        action("/sources/{id}/crawl", Entry::Readers, actions::crawl),
-        action("/sources/{id}/remove", Entry::Readers, actions::remove_source),
-        page("/skills", Entry::Readers, skills::show),
-        page("/status", Entry::Readers, status::show),
-        page("/add", Entry::Readers, add::show),
-        action("/add", Entry::Readers, add::submit),
-        page("/sign-in", Entry::Anyone, sign_in::show),
-        action("/sign-in", Entry::Anyone, sign_in::submit),
-        page("/sign-in/oidc", Entry::Anyone, sign_in::to_provider),
-        page("/sign-in/callback", Entry::Anyone, sign_in::from_provider),
-        action("/sign-out", Entry::Anyone, sign_in::sign_out),
+        page(&format!("{AGENT}/card"), Audience::Readers, card::show),
+        action(&format!("{AGENT}/check"), Audience::Readers, actions::check),
+        action(&format!("{AGENT}/remove"), Audience::Readers, actions::remove),
+        action("/sources/{id}/crawl", Audience::Readers, actions::crawl),
+        action("/sources/{id}/remove", Audience::Readers, actions::remove_source),
+        page("/skills", Audience::Readers, skills::show),
+        page("/status", Audience::Readers, status::show),
+        page("/add", Audience::Readers, add::show),
+        action("/add", Audience::Readers, add::submit),
+        page("/sign-in", Audience::Anyone, sign_in::show),
+        action("/sign-in", Audience::Anyone, sign_in::submit),
+        page("/sign-in/oidc", Audience::Anyone, sign_in::to_provider),
+        page("/sign-in/callback", Audience::Anyone, sign_in::from_provider),
+        action("/sign-out", Audience::Anyone, sign_in::sign_out),
     ]
 }
 
 /// The page for every other path.
 pub fn lost() -> Route {
-    page("/{rest:.*}", Entry::Anyone, async |visit| {
+    page("/{rest:.*}", Audience::Anyone, async |visit| {
         Err(Problem::not_found(
             format_args!("page {:?}", visit.request.path()),
             "Try the catalogue's search.",
@@ -59,9 +59,9 @@ pub fn lost() -> Route {
     })
 }
 
-fn page(path: &str, entry: Entry, show: impl AsyncFn(&Visit) -> Reply + Copy + 'static) -> Route {
-    Route::new(Method::GET, path, move |request: HttpRequest, services: Shared| async move {
-        let (visit, admission) = Visit::begin(request, services, entry).await;
+fn page(path: &str, audience: Audience, show: impl AsyncFn(&Visit) -> HttpResult + Copy + 'static) -> Route {
+    Route::new(Method::GET, path, move |request: HttpRequest, app: SharedApp| async move {
+        let (visit, admission) = Visit::begin(request, app, audience).await;
         let reply = match admission {
             Ok(()) => show(&visit).await,
             Err(problem) => Err(problem),
@@ -71,12 +71,16 @@ fn page(path: &str, entry: Entry, show: impl AsyncFn(&Visit) -> Reply + Copy + '
 }
 
 /// `act` runs only for a form that one of these pages gave to this visitor.
-fn action(path: &str, entry: Entry, act: impl AsyncFn(&Visit, &Form) -> Reply + Copy + 'static) -> Route {
+fn action(
+    path: &str,
+    audience: Audience,
+    act: impl AsyncFn(&Visit, &Form) -> HttpResult + Copy + 'static,
+) -> Route {
     Route::new(
         Method::POST,
         path,
-        move |request: HttpRequest, services: Shared, body: web::Payload| async move {
-            let (visit, admission) = Visit::begin(request, services, entry).await;
+        move |request: HttpRequest, app: SharedApp, body: web::Payload| async move {
+            let (visit, admission) = Visit::begin(request, app, audience).await;
             let form = match Form::read(body).await {
                 Ok(form) => form,
                 Err(problem) => return visit.refuse(&problem, ""),

@@ -7,8 +7,8 @@ use super::form::Form;
 use super::links::Listing;
 use super::visit::Visit;
 use super::{cookies, text};
-use crate::access::SignIn;
-use crate::api::{Params, Reply};
+use crate::app::SignIn;
+use crate::http::{HttpResult, Params, admit_token};
 use crate::model::{Code, Problem};
 use actix_web::http::header;
 
@@ -20,19 +20,19 @@ struct SignInPage<'a> {
     problem: Option<&'a str>,
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+pub async fn show(visit: &Visit) -> HttpResult {
     visit.show(&SignInPage { visit, next: &asked_next(visit)?, problem: None })
 }
 
-pub async fn submit(visit: &Visit, form: &Form) -> Reply {
+pub async fn submit(visit: &Visit, form: &Form) -> HttpResult {
     let (token, next) = (form.get("token").trim(), local(form.get("next")));
-    Ok(match visit.services.admit(&visit.request, Some(token)).await {
+    Ok(match admit_token(&visit.request, Some(token)).await {
         Ok(_) => enter(visit, token, next),
         Err(problem) => again(visit, &problem, next),
     })
 }
 
-pub async fn to_provider(visit: &Visit) -> Reply {
+pub async fn to_provider(visit: &Visit) -> HttpResult {
     let next = asked_next(visit)?;
     let (url, pending) = match provider(visit)?.begin(&callback(visit)).await {
         Ok(begun) => begun,
@@ -42,12 +42,12 @@ pub async fn to_provider(visit: &Visit) -> Reply {
         .insert_header((header::LOCATION, url.as_str()))
         .insert_header((header::CACHE_CONTROL, "no-store"))
         .finish();
-    cookies::PENDING.set(&mut response, visit, &format!("{next} {pending}"));
+    cookies::PENDING.set(&mut response, &visit.app.public_url, &format!("{next} {pending}"));
     Ok(response)
 }
 
 /// Providers add parameters of their own, so unknown ones are let through.
-pub async fn from_provider(visit: &Visit) -> Reply {
+pub async fn from_provider(visit: &Visit) -> HttpResult {
     let (provider, answer) = (provider(visit)?, Listing::of(visit));
     let kept = cookies::PENDING.read(&visit.request).unwrap_or_default();
     let (next, pending) = kept.split_once(' ').unwrap_or_default();
@@ -63,31 +63,27 @@ pub async fn from_provider(visit: &Visit) -> Reply {
         Ok(token) => enter(visit, &token, local(next)),
         Err(problem) => again(visit, &problem, local(next)),
     };
-    cookies::PENDING.clear(&mut response, visit);
+    cookies::PENDING.clear(&mut response, &visit.app.public_url);
     Ok(response)
 }
 
 fn provider(visit: &Visit) -> Result<&SignIn, Problem> {
-    visit
-        .services
-        .gate
-        .sign_in()
-        .ok_or_else(|| Problem::not_found("single sign-on here", "Sign in with a token."))
+    visit.app.sign_in().ok_or_else(|| Problem::not_found("single sign-on here", "Sign in with a token."))
 }
 
 fn callback(visit: &Visit) -> String {
-    format!("{}/sign-in/callback", visit.services.public_url)
+    format!("{}/sign-in/callback", visit.app.public_url)
 }
 
-pub async fn sign_out(visit: &Visit, _: &Form) -> Reply {
+pub async fn sign_out(visit: &Visit, _: &Form) -> HttpResult {
     let mut response = visit.redirect("/");
-    cookies::SESSION.clear(&mut response, visit);
+    cookies::SESSION.clear(&mut response, &visit.app.public_url);
     Ok(response)
 }
 
 fn enter(visit: &Visit, token: &str, next: &str) -> HttpResponse {
     let mut response = visit.redirect(next);
-    cookies::SESSION.set(&mut response, visit, token);
+    cookies::SESSION.set(&mut response, &visit.app.public_url, token);
     response
 }
 

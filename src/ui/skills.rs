@@ -1,12 +1,16 @@
 //! The capability map.
 
+use std::sync::Arc;
+
 use askama::Template;
+use compact_str::CompactString;
 
 use super::links::{Chip, Listing, Pager, Window};
+use super::text::clip;
 use super::visit::Visit;
-use crate::api::{Params, Reply};
-use crate::catalog::SkillSummary;
-use crate::model::fold;
+use crate::app::SkillSummary;
+use crate::http::{HttpResult, Params};
+use crate::model::{Agent, Health, fold};
 
 const SHOWN_AGENTS: usize = 3;
 
@@ -16,8 +20,7 @@ struct SkillsPage<'a> {
     visit: &'a Visit,
     listing: &'a Listing<'a>,
     chips: Vec<Chip<'a>>,
-    /// Each with its healthiest agent first.
-    rows: Vec<SkillSummary<'a>>,
+    rows: Vec<Row>,
     total: usize,
     /// How many of them have no healthy agent.
     gaps: usize,
@@ -25,26 +28,58 @@ struct SkillsPage<'a> {
     pager: Pager,
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+struct Row {
+    key: CompactString,
+    id: CompactString,
+    name: String,
+    description: String,
+    /// The first few of the agents that have the skill, healthiest first.
+    agents: Vec<(Arc<Agent>, Health)>,
+    all_agents: usize,
+    healthy: usize,
+}
+
+impl Row {
+    fn new(mut summary: SkillSummary) -> Self {
+        summary.agents.sort_by_key(|(_, health)| *health);
+        Self {
+            id: summary.skill.id.clone(),
+            name: summary.skill.name.to_string(),
+            description: clip(&summary.skill.description, 180).into(),
+            agents: summary
+                .agents
+                .iter()
+                .take(SHOWN_AGENTS)
+                .map(|&(agent, health)| (agent.clone(), health))
+                .collect(),
+            all_agents: summary.agents.len(),
+            healthy: summary.healthy(),
+            key: summary.key,
+        }
+    }
+}
+
+pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let (query, window) = (params.query()?, Window::read(&mut params, 50)?);
     let only_gaps =
         params.with("gaps", |text| text.parse().map_err(|_| "use true or false"))?.unwrap_or(false);
     params.finish()?;
-    if let Some(reply) = visit.unchanged(|_| true) {
+    if let Some(reply) = visit.unchanged(None) {
         return Ok(reply);
     }
-    let map = visit.services.catalog.skill_map(&query.filter, &visit.caller);
-    let mut skills = map.skills();
-    if let Some(text) = query.text.as_deref().map(fold) {
-        let has_text = |name: &str| fold(name).contains(text.as_str());
-        skills.retain(|row| has_text(&row.skill.id) || has_text(&row.skill.name));
-    }
-    let (total, gaps) = (skills.len(), skills.iter().filter(|row| row.healthy() == 0).count());
-    skills.retain(|row| !only_gaps || row.healthy() == 0);
+    let text = query.text.as_deref().map(fold);
+    let table = visit.app.skill_map(&visit.caller, query.filter, move |mut skills, _| {
+        if let Some(text) = text {
+            let has_text = |name: &str| fold(name).contains(text.as_str());
+            skills.retain(|row| has_text(&row.skill.id) || has_text(&row.skill.name));
+        }
+        let (total, gaps) = (skills.len(), skills.iter().filter(|row| row.healthy() == 0).count());
+        let listed = skills.into_iter().filter(|row| !only_gaps || row.healthy() == 0);
+        (listed.skip(window.skip()).take(window.size).map(Row::new).collect(), total, gaps)
+    });
+    let (rows, total, gaps) = table.await?;
     let listing = &Listing::of(visit);
-    let pager = window.pager(listing, skills.len());
-    let mut rows: Vec<_> = skills.into_iter().skip(window.skip()).take(window.size).collect();
-    rows.iter_mut().for_each(|row| row.agents.sort_by_key(|(_, health)| *health));
+    let pager = window.pager(listing, if only_gaps { gaps } else { total });
     visit.show(&SkillsPage { visit, listing, chips: listing.chips(), rows, total, gaps, only_gaps, pager })
 }

@@ -1,18 +1,13 @@
 //! The status page: what is down, how the sources fare, and what changed lately.
 
-use std::sync::Arc;
-
 use askama::Template;
 
 use super::links::{Listing, Pager, Window};
 use super::visit::Visit;
-use crate::api::views::CheckView;
-use crate::api::{Params, Reply};
-use crate::catalog::{Filter, State, Update};
-use crate::model::{Agent, AgentId, Caller, CrawlStatus, Event, Health, Reason, Source, Time};
-use crate::search;
-
-const SHOWN: usize = 20;
+use crate::app::{RecentChange, SearchStatus, SourceDetail};
+use crate::http::{HttpResult, Params};
+use crate::model::{Agent, Event, Health, Reason, Time};
+use crate::views::CheckView;
 
 #[derive(Template)]
 #[template(path = "status.html")]
@@ -22,10 +17,10 @@ struct StatusPage<'a> {
     counts: Vec<(Health, usize)>,
     down: Vec<Outage<'a>>,
     more_down: usize,
-    sources: Vec<SourceRow<'a>>,
+    sources: &'a [SourceDetail],
     pager: Pager,
     changes: Vec<ChangeRow<'a>>,
-    search: search::Status,
+    search: SearchStatus,
     nodes: usize,
     database_answers: bool,
 }
@@ -36,12 +31,6 @@ struct Outage<'a> {
     evidence: String,
 }
 
-struct SourceRow<'a> {
-    source: &'a Source,
-    status: CrawlStatus,
-    agents: Vec<&'a AgentId>,
-}
-
 struct ChangeRow<'a> {
     event: &'a Event,
     what: &'static str,
@@ -50,47 +39,27 @@ struct ChangeRow<'a> {
     is_listed: bool,
 }
 
-pub async fn show(visit: &Visit) -> Reply {
+pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let window = Window::read(&mut params, 50)?;
     params.finish()?;
-    if let Some(reply) = visit.unchanged(|_| true) {
+    if let Some(reply) = visit.unchanged(None) {
         return Ok(reply);
     }
-    let (services, caller) = (&visit.services, &*visit.caller);
-    let search = services.catalog.search.status();
-    let state = services.catalog.read();
-    let agents: Vec<&Arc<Agent>> = state.agents.all().filter(|agent| caller.sees(agent)).collect();
-    let having = |health: Health| agents.iter().filter(move |agent| agent.health() == health);
-    let mut down: Vec<_> = having(Health::Down).map(|agent| (down_since(agent), *agent)).collect();
-    down.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.id.cmp(&b.1.id)));
-
-    let own = state.sources.values().filter(|source| caller.belongs_to(&source.record.namespace));
-    let mut sources: Vec<&Arc<Source>> = own.collect();
-    sources.sort_by_cached_key(|&source| (source.status.lock().error.is_none(), &source.record.url));
-    let shown_sources = sources.iter().skip(window.skip()).take(window.size);
-    let changes = state.history.newest_first().filter_map(|event| ChangeRow::new(event, &state, caller));
+    let overview = visit.app.overview(&visit.caller, window.skip(), window.size).await?;
+    let (node, agents) = (visit.app.status(&visit.caller), overview.census.agents);
     visit.show(&StatusPage {
         visit,
-        counts: Health::ALL.iter().map(|&health| (health, having(health).count())).collect(),
-        down: down.iter().take(SHOWN).map(|&(since, agent)| Outage::new(agent, since)).collect(),
-        more_down: down.len().saturating_sub(SHOWN),
-        sources: shown_sources.map(|source| SourceRow::new(source, &state)).collect(),
-        pager: window.pager(&Listing::of(visit), sources.len()),
-        changes: changes.take(SHOWN).collect(),
-        search,
-        nodes: services.registry.cluster.size(),
-        database_answers: services.registry.database_answers(),
+        counts: Health::ALL.iter().map(|&health| (health, agents[health as usize])).collect(),
+        down: overview.down.iter().map(|(agent, since)| Outage::new(agent, *since)).collect(),
+        more_down: agents[Health::Down as usize] - overview.down.len(),
+        sources: &overview.sources,
+        pager: window.pager(&Listing::of(visit), overview.all_sources),
+        changes: overview.changes.iter().map(ChangeRow::new).collect(),
+        search: node.search,
+        nodes: node.nodes,
+        database_answers: node.database_answers,
     })
-}
-
-fn down_since(agent: &Agent) -> Time {
-    agent
-        .instances
-        .iter()
-        .filter_map(|instance| instance.down_since())
-        .max()
-        .unwrap_or(agent.record.updated_at)
 }
 
 impl<'a> Outage<'a> {
@@ -101,22 +70,11 @@ impl<'a> Outage<'a> {
     }
 }
 
-impl<'a> SourceRow<'a> {
-    fn new(source: &'a Source, state: &'a State) -> Self {
-        let agents = state.agents.crawled_from(&source.id).map(|agent| &agent.id).collect();
-        Self { source, status: source.status.lock().clone(), agents }
-    }
-}
-
 impl<'a> ChangeRow<'a> {
-    /// `None` for a change that the caller may not see, then or now.
-    fn new(event: &'a Event, state: &State, caller: &Caller) -> Option<Self> {
-        let present = state.agents.get(event.id.as_str());
-        if present.is_some_and(|agent| !caller.sees(agent)) {
-            return None;
-        }
-        let Update::Upsert(after) = Update::of(event, &Filter::default(), caller)? else {
-            return Some(Self { event, what: "was removed", health: None, is_listed: present.is_some() });
+    fn new(change: &'a RecentChange) -> Self {
+        let (event, is_listed) = (&*change.event, change.is_listed);
+        let Some(after) = &change.after else {
+            return Self { event, what: "was removed", health: None, is_listed };
         };
         let is_new_health = event.before.as_ref().is_some_and(|before| before.health() != after.health());
         let what = match event.reason {
@@ -132,6 +90,6 @@ impl<'a> ChangeRow<'a> {
             Reason::Visibility => "changed its visibility",
         };
         let health = (event.reason == Reason::Health).then(|| after.health());
-        Some(Self { event, what, health, is_listed: present.is_some() })
+        Self { event, what, health, is_listed }
     }
 }

@@ -1,12 +1,27 @@
 //! Numbers, times and the text of cards, as the pages word them.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use chrono::TimeDelta;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
 use crate::card::AuthKind;
 use crate::model::{Time, now};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
+
+/// The path under which a proxy serves the registry, without a final slash.
+pub fn base_path(public_url: &str) -> &str {
+    let (_, rest) = public_url.split_once("://").unwrap_or_default();
+    rest.find('/').map_or("", |at| &rest[at..])
+}
+
+/// As a value in a query.
+pub fn escaped(value: &str) -> impl Display {
+    utf8_percent_encode(value, ESCAPED)
+}
 
 /// At most about `bytes` bytes, with an ellipsis where something was cut.
 pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {

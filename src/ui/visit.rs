@@ -8,10 +8,10 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use askama::Template;
 
-use super::{cookies, links};
-use crate::access::new_secret;
-use crate::api::{Reply, Shared, bearer};
-use crate::model::{Caller, Code, Event, Problem, Revision, Role, sha256};
+use super::{cookies, text};
+use crate::app::new_secret;
+use crate::http::{HttpResult, SharedApp, admit_token, bearer};
+use crate::model::{AgentId, Caller, Code, Problem, Revision, Role, sha256};
 
 /// An open page sends its revision in this header when it asks for news.
 const SEEN: HeaderName = HeaderName::from_static("callsign-seen");
@@ -20,14 +20,14 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 /// Who may open a page.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Entry {
+pub enum Audience {
     Readers,
     Anyone,
 }
 
 pub struct Visit {
     pub request: HttpRequest,
-    pub services: Shared,
+    pub app: SharedApp,
     pub caller: Arc<Caller>,
     /// No later than anything that the page shows.
     pub revision: Revision,
@@ -49,22 +49,25 @@ struct ProblemPage<'a> {
 
 impl Visit {
     /// Also returns whether the visitor is let in. One who is not still gets a page that says so.
-    pub async fn begin(request: HttpRequest, services: Shared, entry: Entry) -> (Self, Result<(), Problem>) {
-        let revision = services.catalog.revision();
-        let (caller, token, admission) = match identify(&request, &services).await {
+    pub async fn begin(
+        request: HttpRequest,
+        app: SharedApp,
+        audience: Audience,
+    ) -> (Self, Result<(), Problem>) {
+        let revision = app.revision();
+        let (caller, token, admission) = match identify(&request).await {
             Ok((caller, token)) => (caller, token, Ok(())),
-            Err(problem) if entry == Entry::Anyone && problem.code == Code::UNAUTHENTICATED => {
+            Err(problem) if audience == Audience::Anyone && problem.code == Code::UNAUTHENTICATED => {
                 (Arc::default(), None, Ok(()))
             }
             Err(problem) => (Arc::default(), None, Err(problem)),
         };
-        (Self { request, services, caller, revision, token, form_secret: OnceCell::new() }, admission)
+        (Self { request, app, caller, revision, token, form_secret: OnceCell::new() }, admission)
     }
 
     /// The path under which a proxy serves the registry, without a final slash.
     pub fn base(&self) -> &str {
-        let (_, rest) = self.services.public_url.split_once("://").unwrap_or_default();
-        rest.find('/').map_or("", |at| &rest[at..])
+        text::base_path(&self.app.public_url)
     }
 
     pub fn is_signed_in(&self) -> bool {
@@ -92,7 +95,7 @@ impl Visit {
         if here == "/" || here.starts_with("/sign-in") || !can_return {
             return "/sign-in".into();
         }
-        format!("/sign-in?next={}", links::escaped(here))
+        format!("/sign-in?next={}", text::escaped(here))
     }
 
     /// What a form carries to show that it came from here. It follows from a secret that only this browser has.
@@ -107,15 +110,14 @@ impl Visit {
         self.request.headers().contains_key(SEEN)
     }
 
-    /// The short reply for an open page, if no event since its revision `concerns` it.
-    pub fn unchanged(&self, concerns: impl Fn(&Event) -> bool) -> Option<HttpResponse> {
+    /// The short reply for an open page, if `agent`, or without one every agent, is as the page shows it.
+    pub fn unchanged(&self, agent: Option<&AgentId>) -> Option<HttpResponse> {
         let seen: Revision = self.request.headers().get(SEEN)?.to_str().ok()?.parse().ok()?;
-        let is_news = self.services.catalog.read().events_after(seen).ok()?.any(|event| concerns(event));
-        (!is_news)
+        (!self.app.has_changed(seen, agent))
             .then(|| HttpResponse::NoContent().insert_header((header::CACHE_CONTROL, "no-store")).finish())
     }
 
-    pub fn show(&self, page: &impl Template) -> Reply {
+    pub fn show(&self, page: &impl Template) -> HttpResult {
         Ok(self.render(StatusCode::OK, page))
     }
 
@@ -136,7 +138,7 @@ impl Visit {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         if let Some(secret) = self.form_secret.get() {
-            cookies::FORMS.set(&mut response, self, secret);
+            cookies::FORMS.set(&mut response, &self.app.public_url, secret);
         }
         response
     }
@@ -172,19 +174,16 @@ impl Visit {
 }
 
 /// The header counts before the cookie. A cookie that no longer works counts as none.
-async fn identify(
-    request: &HttpRequest,
-    services: &Shared,
-) -> Result<(Arc<Caller>, Option<String>), Problem> {
+async fn identify(request: &HttpRequest) -> Result<(Arc<Caller>, Option<String>), Problem> {
     if let Some(token) = bearer(request)? {
-        return Ok((services.admit(request, Some(token)).await?, Some(token.into())));
+        return Ok((admit_token(request, Some(token)).await?, Some(token.into())));
     }
     if let Some(token) = cookies::SESSION.read(request) {
-        match services.admit(request, Some(&token)).await {
+        match admit_token(request, Some(&token)).await {
             Ok(caller) => return Ok((caller, Some(token))),
             Err(problem) if problem.code == Code::RATE_LIMITED => return Err(problem),
             Err(_) => {}
         }
     }
-    Ok((services.admit(request, None).await?, None))
+    Ok((admit_token(request, None).await?, None))
 }

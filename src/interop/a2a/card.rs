@@ -1,25 +1,22 @@
 //! The registry's own agent card.
 
 use actix_web::HttpRequest;
-use actix_web::http::header::{self, HeaderValue};
+
 use serde_json::json;
 
-use super::{VERSION, asked_version};
-use crate::api::Reply;
-use crate::card::{self, Dialect};
-use crate::discovery::crawl::mirror;
-use crate::interop::{Doors, reply};
+use crate::app::mirror;
+use crate::card;
+use crate::http::{self, Document, HttpResult, SharedApp, asked_dialect};
 use crate::model::Code;
 
 /// It is open to all, since it is how a client learns that it needs a token.
-pub async fn own_card(doors: Doors, request: HttpRequest) -> Reply {
-    let services = &doors.services;
-    if let Err(problem) = doors.admit(&request).await
+pub async fn own_card(app: SharedApp, request: HttpRequest) -> HttpResult {
+    if let Err(problem) = http::admit(&request).await
         && problem.code == Code::RATE_LIMITED
     {
         return Err(problem);
     }
-    let base = &services.public_url;
+    let base = &app.public_url;
     let interface = |version| json!({"url": format!("{base}/a2a"), "protocolBinding": "JSONRPC", "protocolVersion": version});
     let mut card = json!({
         "name": "Callsign",
@@ -43,17 +40,10 @@ pub async fn own_card(doors: Doors, request: HttpRequest) -> Reply {
             "examples": ["Which agents are registered for this task?", "Find an agent with this skill"],
         }],
     });
-    if services.gate.admit(None).await.is_err() {
+    if app.reading_needs_token().await {
         card["securitySchemes"] = json!({"token": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});
         card["securityRequirements"] = json!([{"schemes": {"token": {"list": []}}}]);
     }
-    let dialect = match asked_version(&request).as_deref().and_then(card::semver) {
-        Some(version) if version.major == 0 => Dialect::V03,
-        Some(_) => Dialect::V1,
-        None => Dialect::Hybrid,
-    };
-    let card = card::render(&card::read(card.to_string().as_bytes(), None)?.card, dialect).card;
-    let mut response = reply::document(&request, "application/json", &card);
-    response.headers_mut().insert(header::VARY, HeaderValue::from_static(VERSION));
-    Ok(response)
+    let card = card::read(card.to_string().as_bytes(), None)?.card;
+    Ok(Document::new(&card::render(&card, asked_dialect(&request)).card).respond_as_card(&request))
 }

@@ -2,17 +2,18 @@
 
 mod card;
 
+use std::sync::Arc;
+
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::{Value, json};
 
 pub use card::own_card;
 
 use super::answers::{Arguments, Lookup};
-use super::{Doors, reply};
-use crate::api::{self, Params, Services};
+use super::rpc::rpc_refusal;
+use crate::app::App;
+use crate::http::{self, SharedApp, asked_version};
 use crate::model::{Caller, Problem};
-
-const VERSION: &str = "A2A-Version";
 
 /// A JSON-RPC code, the reason that 1.0 gives beside it, and a message.
 struct Fault(i32, &'static str, String);
@@ -33,24 +34,22 @@ impl Fault {
 
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
-        Self::invalid(&problem.detail)
+        match problem.code.1 {
+            500.. => Self::new(-32603, "INTERNAL_ERROR", &problem.detail),
+            _ => Self::invalid(&problem.detail),
+        }
     }
 }
 
-fn asked_version(request: &HttpRequest) -> Option<String> {
-    let in_header = request.headers().get(VERSION).and_then(|value| value.to_str().ok()).map(str::to_owned);
-    in_header.or_else(|| Params::of(request).all(VERSION).next().map(Into::into)).filter(|it| !it.is_empty())
+pub async fn call(app: SharedApp, request: HttpRequest, body: web::Payload) -> HttpResponse {
+    answer(&app, &request, body).await.unwrap_or_else(rpc_refusal)
 }
 
-pub async fn call(doors: Doors, request: HttpRequest, body: web::Payload) -> HttpResponse {
-    answer(&doors, &request, body).await.unwrap_or_else(reply::rpc_refusal)
-}
-
-async fn answer(doors: &Doors, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
-    let caller = doors.admit(request).await?;
-    let (call, outcome) = match serde_json::from_slice::<Value>(&api::read_body(request, body).await?) {
+async fn answer(app: &App, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
+    let caller = http::admit(request).await?;
+    let (call, outcome) = match serde_json::from_slice::<Value>(&http::read_body(request, body).await?) {
         Ok(call) => {
-            let outcome = dispatch(&doors.services, &caller, &call, asked_version(request)).await;
+            let outcome = dispatch(app, &caller, &call, asked_version(request)).await;
             (call, outcome)
         }
         Err(error) => {
@@ -77,8 +76,8 @@ fn is_v1(call: &Value) -> bool {
 }
 
 async fn dispatch(
-    services: &Services,
-    caller: &Caller,
+    app: &App,
+    caller: &Arc<Caller>,
     call: &Value,
     version: Option<String>,
 ) -> Result<Value, Fault> {
@@ -93,7 +92,7 @@ async fn dispatch(
     }
     match method {
         "SendMessage" | "message/send" => {
-            converse(services, caller, &call["params"]["message"], is_v1(call)).await
+            converse(app, caller, &call["params"]["message"], is_v1(call)).await
         }
         "GetTask" | "CancelTask" | "tasks/get" | "tasks/cancel" => Err(Fault::no_task()),
         "ListTasks" => Ok(json!({"tasks": [], "nextPageToken": "", "pageSize": 0, "totalSize": 0})),
@@ -116,17 +115,12 @@ async fn dispatch(
     }
 }
 
-async fn converse(
-    services: &Services,
-    caller: &Caller,
-    message: &Value,
-    is_v1: bool,
-) -> Result<Value, Fault> {
+async fn converse(app: &App, caller: &Arc<Caller>, message: &Value, is_v1: bool) -> Result<Value, Fault> {
     let member = |name: &str| message[name].as_str().filter(|text| !text.is_empty());
     if member("taskId").is_some() {
         return Err(Fault::no_task());
     }
-    let found = Lookup::read(&arguments(message)?)?.for_a2a()?.search(services, caller).await;
+    let found = Lookup::read(&arguments(message)?)?.for_a2a()?.search(app, caller).await?;
     let (text, new_id) = (in_words(&found), || uuid::Uuid::new_v4().to_string());
     let (id, context) = (new_id(), member("contextId").map_or_else(new_id, str::to_owned));
     Ok(if is_v1 {

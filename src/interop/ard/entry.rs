@@ -6,10 +6,11 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::server_card;
-use crate::api::views::CardUrl;
+use super::site::Site;
+use crate::app::mirror;
 use crate::card::signature::SignatureStatus;
-use crate::discovery::crawl::mirror;
-use crate::interop::Interop;
+use crate::views::CardUrl;
+
 use crate::interop::answers::{clip, without_nulls};
 use crate::model::{Agent, Edition, Health, Instance, Kind};
 
@@ -29,26 +30,35 @@ pub const METADATA: [&str; 11] = [
 /// Schemas of ARD 0.9 refuse any other number.
 const QUERIES: std::ops::RangeInclusive<usize> = 2..=5;
 
-pub struct Entry<'a> {
-    interop: &'a Interop,
+pub struct ArdEntry<'a> {
+    site: &'a Site,
     pub agent: &'a Agent,
     /// Stands for the agent while the card that it shows is a drained instance's.
     stand_in: Option<&'a Instance>,
 }
 
-impl<'a> Entry<'a> {
-    pub fn new(interop: &'a Interop, agent: &'a Agent) -> Self {
+impl<'a> ArdEntry<'a> {
+    pub fn new(site: &'a Site, agent: &'a Agent) -> Self {
         let shows_drained = agent.foremost().is_some_and(|instance| instance.record.drained);
         let in_rotation = agent.instances.iter().filter(|instance| shows_drained && !instance.record.drained);
-        Self { interop, agent, stand_in: in_rotation.min_by_key(|instance| instance.rank).map(AsRef::as_ref) }
+        Self { site, agent, stand_in: in_rotation.min_by_key(|instance| instance.rank).map(AsRef::as_ref) }
     }
 
     pub fn edition(&self) -> &'a Edition {
         self.stand_in.map_or(&self.agent.shown, |instance| &instance.edition)
     }
 
+    /// Roughly the bytes of [`Self::to_json`].
+    pub fn weight(&self) -> usize {
+        let card = &self.edition().card;
+        let words = card.skills.iter().flat_map(|skill| skill.tags.iter().chain([&skill.id]));
+        512 + card.name.len()
+            + card.description.len().min(2000)
+            + words.map(|word| word.len() + 3).sum::<usize>()
+    }
+
     pub fn identifier(&self) -> Cow<'a, str> {
-        self.interop.publisher.identify(self.agent)
+        self.site.publisher.identify(self.agent)
     }
 
     pub fn media_type(&self) -> &'static str {
@@ -59,7 +69,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn url(&self) -> String {
-        let (public_url, agent) = (&self.interop.services.public_url, &self.agent.id);
+        let (public_url, agent) = (&self.site.public_url, &self.agent.id);
         match self.agent.record.kind {
             Kind::A2a => {
                 CardUrl { public_url, agent, instance: self.stand_in.map(|it| it.id().as_str()) }.to_string()

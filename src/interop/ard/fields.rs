@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::entry::{Entry, METADATA};
+use super::entry::{ArdEntry, METADATA};
 use super::identifier::publisher_of;
 use super::server_card;
-use crate::model::{Problem, fold};
+use crate::app::Filter;
+use crate::model::{Kind, Problem, fold};
 
 /// In one request, over all fields.
 const MOST_VALUES: usize = 200;
@@ -55,7 +56,7 @@ impl Field {
     }
 
     /// Each once.
-    pub fn values<'a>(self, entry: &Entry<'a>) -> Vec<Cow<'a, str>> {
+    pub fn values<'a>(self, entry: &ArdEntry<'a>) -> Vec<Cow<'a, str>> {
         let card = &entry.edition().card;
         match self {
             Self::Identifier => vec![entry.identifier()],
@@ -72,6 +73,23 @@ impl Field {
             Self::Metadata("auth") => entry.auth().into_iter().map(Into::into).collect(),
             Self::Metadata(key) => Vec::from_iter(scalar(&entry.metadata(key)).map(Into::into)),
         }
+    }
+
+    /// The filter, with its value, that every entry with this [`Self::normal`] value passes.
+    fn as_filter(self, value: &str) -> Option<(&'static str, &str)> {
+        Some(match self {
+            Self::Tags => ("tag", value),
+            Self::Capabilities => ("skill", value),
+            Self::Type if value == server_card::MEDIA_TYPE => ("kind", Kind::Mcp.as_str()),
+            Self::Type => ("kind", Kind::A2a.as_str()),
+            Self::Metadata("id") => ("agent", value),
+            Self::Metadata(key @ ("namespace" | "kind" | "auth" | "provider" | "verified"))
+                if !value.ends_with('…') =>
+            {
+                (key, value)
+            }
+            _ => return None,
+        })
     }
 
     /// The form in which values are compared.
@@ -102,7 +120,22 @@ impl Conditions {
         }
     }
 
-    pub fn admit(&self, entry: &Entry) -> bool {
+    /// The conditions as far as the registry's filters express them, so that its indexes choose the candidates.
+    /// These still have to pass [`Self::admit`]: a filter looks at every card of an agent, and an entry shows one.
+    pub fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        for (field, values) in &self.0 {
+            if let [only] = &values[..]
+                && let Some((name, value)) = field.as_filter(only)
+            {
+                // In ARD a value that no entry can have is no mistake. It matches nothing.
+                filter.add(name, value).ok();
+            }
+        }
+        filter
+    }
+
+    pub fn admit(&self, entry: &ArdEntry) -> bool {
         self.0.iter().all(|(field, wanted)| {
             field
                 .values(entry)

@@ -1,23 +1,22 @@
 //! `GET /agents`, with its filter expressions and orders, and `GET /agents/{identifier}`.
 
-use std::sync::Arc;
-
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::HttpRequest;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use chrono::{NaiveDate, NaiveTime};
 use serde_json::json;
 
-use super::entry::Entry;
+use super::conventions::{ArdResult, bad_token, page_size};
+use super::entry::ArdEntry;
 use super::fields::{Conditions, Field};
-use super::{Reply, bad_token, page_size};
-use crate::api::Params;
+use super::site::SharedSite;
+use crate::app::{PageBudget, Query};
+use crate::http::{self, Params, SharedApp, encode, ok_encoded};
 use crate::interop::answers::without_nulls;
-use crate::interop::{Doors, Interop};
-use crate::model::{Agent, AgentId, Caller, Problem, Time};
+use crate::model::{Agent, AgentId, Problem, Time};
 
-pub async fn list(doors: Doors, request: HttpRequest) -> Reply {
-    let caller = doors.admit(&request).await?;
+pub async fn list(app: SharedApp, site: SharedSite, request: HttpRequest) -> ArdResult {
+    let caller = http::admit(&request).await?;
     let mut params = Params::of(&request);
     let mut expression = Expression::default();
     params.all("filter").try_for_each(|text| expression.add(&text))?;
@@ -30,41 +29,58 @@ pub async fn list(doors: Doors, request: HttpRequest) -> Reply {
     let after = token.map(|token| read_token(&token).ok_or_else(|| bad_token(&token))).transpose()?;
     params.finish()?;
 
-    let agents = visible(&doors, &caller);
-    let entries =
-        agents.iter().map(|agent| Entry::new(&doors, agent)).filter(|entry| expression.admits(entry));
+    let query = Query { filter: expression.conditions.filter(), ..Query::default() };
+    let body = app.survey(&caller, query, move |agents| {
+        let entries = agents.into_iter().map(|agent| ArdEntry::new(&site, agent));
+        page(entries.filter(|entry| expression.admits(entry)), &order, after, size)
+    });
+    Ok(ok_encoded(body.await?)?)
+}
+
+/// The entries that follow `after`, as a response's body.
+fn page<'a>(
+    entries: impl Iterator<Item = ArdEntry<'a>>,
+    order: &Order,
+    after: Option<Place>,
+    size: usize,
+) -> Vec<u8> {
     let mut rest = Vec::from_iter(entries.map(|entry| (order.place(&entry), entry)));
     let total = rest.len();
     rest.retain(|(place, _)| after.as_ref().is_none_or(|after| order.compare(place, after).is_gt()));
-    let has_more = rest.len() > size;
-    if has_more {
+    let remaining = rest.len();
+    if remaining > size {
         rest.select_nth_unstable_by(size, |a, b| order.compare(&a.0, &b.0));
         rest.truncate(size);
     }
     rest.sort_unstable_by(|a, b| order.compare(&a.0, &b.0));
+    let mut budget = PageBudget::default();
+    rest.retain(|(_, entry)| budget.admits(entry.weight()));
     let next = rest
         .last()
-        .filter(|_| has_more)
+        .filter(|_| remaining > rest.len())
         .map(|(place, _)| BASE64_URL_SAFE_NO_PAD.encode(json!(place).to_string()));
     let items = Vec::from_iter(rest.iter().map(|(_, entry)| entry.to_json()));
-    Ok(HttpResponse::Ok().json(without_nulls(json!({"items": items, "total": total, "pageToken": next}))))
+    encode(&without_nulls(json!({"items": items, "total": total, "pageToken": next})))
 }
 
-pub async fn show(doors: Doors, request: HttpRequest) -> Reply {
-    let caller = doors.admit(&request).await?;
+pub async fn show(app: SharedApp, site: SharedSite, request: HttpRequest) -> ArdResult {
+    let caller = http::admit(&request).await?;
     Params::none(&request)?;
     let written = request.uri().path().rsplit('/').next().unwrap_or_default();
     let wanted = percent_encoding::percent_decode_str(written).decode_utf8_lossy();
-    let is_named = |agent: &&Arc<Agent>| {
-        agent.record.identifier.as_deref() == Some(&*wanted) || doors.publisher.identify(agent) == wanted
-    };
-    // Of several with one identifier, the registry's own comes first.
-    match visible(&doors, &caller)
-        .iter()
-        .filter(is_named)
-        .min_by_key(|it| (it.record.identifier.is_some(), &it.id))
-    {
-        Some(agent) => Ok(HttpResponse::Ok().json(Entry::new(&doors, agent).to_json())),
+    let identifier = wanted.to_string();
+    let body = app.survey(&caller, Query::default(), move |agents| {
+        let is_named = |agent: &&Agent| {
+            agent.record.identifier.as_deref() == Some(&*identifier)
+                || site.publisher.identify(agent) == identifier
+        };
+        // Of several with one identifier, the registry's own comes first.
+        let agent =
+            agents.into_iter().filter(is_named).min_by_key(|it| (it.record.identifier.is_some(), &it.id));
+        agent.map(|agent| encode(&ArdEntry::new(&site, agent).to_json()))
+    });
+    match body.await? {
+        Some(body) => Ok(ok_encoded(body)?),
         None if wanted.starts_with("urn:")
             && wanted.split(':').filter(|part| !part.is_empty()).count() >= 4 =>
         {
@@ -72,10 +88,6 @@ pub async fn show(doors: Doors, request: HttpRequest) -> Reply {
         }
         None => Err(Problem::invalid("identifier", &wanted, "write it as urn:air:PUBLISHER:NAME").into()),
     }
-}
-
-fn visible(doors: &Interop, caller: &Caller) -> Vec<Arc<Agent>> {
-    doors.services.catalog.read().agents.all().filter(|agent| caller.sees(agent)).cloned().collect()
 }
 
 /// Where an entry stands in an order. A page token is one, so writes between pages shift nothing.
@@ -88,7 +100,7 @@ fn read_token(token: &str) -> Option<Place> {
 #[derive(Default)]
 struct Order {
     /// Without one, the agent's id decides alone.
-    key: Option<fn(&Entry) -> String>,
+    key: Option<fn(&ArdEntry) -> String>,
     descending: bool,
 }
 
@@ -100,7 +112,7 @@ impl Order {
         }
         let text = text.trim().to_ascii_lowercase().replace('_', "");
         let (field, direction) = text.split_once(' ').unwrap_or((&text, "asc"));
-        let key: fn(&Entry) -> String = match field {
+        let key: fn(&ArdEntry) -> String = match field {
             "" => return Ok(Self::default()),
             "displayname" | "name" => {
                 |entry| entry.edition().card.name.to_lowercase().chars().take(200).collect()
@@ -116,7 +128,7 @@ impl Order {
         }
     }
 
-    fn place(&self, entry: &Entry) -> Place {
+    fn place(&self, entry: &ArdEntry) -> Place {
         (self.key.map(|key| key(entry)).unwrap_or_default(), entry.agent.id.clone())
     }
 
@@ -168,7 +180,7 @@ impl Expression {
         Ok(())
     }
 
-    fn admits(&self, entry: &Entry) -> bool {
+    fn admits(&self, entry: &ArdEntry) -> bool {
         let record = &entry.agent.record;
         let is_named = |any: &Vec<String>| {
             let name = entry.edition().card.name.to_lowercase();

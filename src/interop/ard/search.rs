@@ -1,22 +1,21 @@
 //! `POST /search` and `POST /explore`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
-use actix_web::{HttpRequest, HttpResponse, web};
+use actix_web::{HttpRequest, web};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use super::entry::Entry;
+use super::conventions::{ArdResult, REGISTRY_TYPE, bad_token, page_size};
+use super::entry::ArdEntry;
 use super::fields::{Conditions, Field, scalar};
 use super::identifier::publisher_of;
-use super::{REGISTRY_TYPE, Reply, bad_token, page_size};
-use crate::api::{self, Params};
-use crate::catalog::{Cursor, Found, Query};
+use super::site::{SharedSite, Site};
+use crate::app::{Cursor, Found, PageBudget, Query, Weight};
+use crate::http::{self, Params, SharedApp, encode, ok_encoded, read_json};
 use crate::interop::answers::without_nulls;
-use crate::interop::{Doors, Interop};
-use crate::model::{Agent, Caller, Code, Problem, Visibility};
+use crate::model::{Agent, Problem, Referral};
 
 const MOST_FACETS: usize = 20;
 const MOST_REFERRALS: usize = 100;
@@ -42,7 +41,7 @@ impl Wanted {
             })?;
             conditions.add(Field::parse("query.filter", path)?, &values)?;
         }
-        Ok((query, conditions))
+        Ok((Query { filter: conditions.filter(), ..query }, conditions))
     }
 }
 
@@ -63,51 +62,54 @@ struct Search {
     page_token: Option<String>,
 }
 
-pub async fn search(doors: Doors, request: HttpRequest, body: web::Payload) -> Reply {
-    let caller = doors.admit(&request).await?;
-    let asked: Search = read(&request, body).await?;
+pub async fn search(app: SharedApp, site: SharedSite, request: HttpRequest, body: web::Payload) -> ArdResult {
+    let caller = http::admit(&request).await?;
+    Params::none(&request)?;
+    let asked: Search = read_json(&request, body).await?;
     let ((query, conditions), size) = (asked.query.read()?, page_size(asked.page_size, 10)?);
     let token = asked.page_token.filter(|token| !token.is_empty());
     let cursor = token.map(|token| token.parse::<Cursor>().map_err(|_| bad_token(&token))).transpose()?;
-    let catalog = &doors.services.catalog;
-    let Some(ranking) = catalog.rank(&query).await else {
+    if query.text.is_none() {
         return Err(Problem::invalid("query.text", "", "say what you need, or list with GET /agents").into());
+    }
+    let is_wanted = {
+        let site = site.clone();
+        move |agent: &Agent| conditions.admit(&ArdEntry::new(&site, agent))
     };
-    let page = {
-        let state = catalog.read();
-        let mut matches = state.matches(&query.filter, Some(&ranking), &caller);
-        matches.retain(|scored| conditions.admit(&Entry::new(&doors, scored.agent)));
-        state.page_of(matches, Some(&ranking), cursor.as_ref(), size)
+    let page = app.list_where(&caller, query, cursor, size, is_wanted).await?;
+    let others = match asked.federation {
+        Some(Federation::None) => None,
+        // One of them may be this registry.
+        _ => Some(app.referrals(&caller, MOST_REFERRALS + 1).await?),
     };
-    let result = |found: &Found| {
-        let mut result = Entry::new(&doors, &found.agent).to_json();
-        result["score"] = json!((found.score.unwrap_or_default() * 100.0).round().clamp(0.0, 100.0) as u8);
-        result["source"] = doors.ard_url().into();
-        result
-    };
-    Ok(HttpResponse::Ok().json(without_nulls(json!({
-        "results": Vec::from_iter(page.items.iter().map(result)),
-        "referrals": (asked.federation != Some(Federation::None)).then(|| referrals(&doors, &caller)),
-        "pageToken": page.next.map(|cursor| cursor.to_string()),
-    }))))
+    let body = app.compute(page.items.weight(), move || {
+        let result = |found: &Found| {
+            let mut result = ArdEntry::new(&site, &found.agent).to_json();
+            result["score"] =
+                json!((found.score.unwrap_or_default() * 100.0).round().clamp(0.0, 100.0) as u8);
+            result["source"] = site.ard_url().into();
+            result
+        };
+        encode(&without_nulls(json!({
+            "results": Vec::from_iter(page.items.iter().map(result)),
+            "referrals": others.map(|others| referrals(&site, &others)),
+            "pageToken": page.next.map(|cursor| cursor.to_string()),
+        })))
+    });
+    Ok(ok_encoded(body.await?)?)
 }
 
-/// The other registries that sources name.
-fn referrals(doors: &Interop, caller: &Caller) -> Vec<Value> {
-    let state = doors.services.catalog.read();
-    let sources = state.sources.values().map(|source| &source.record);
-    let visible =
-        sources.filter(|it| it.visibility != Some(Visibility::Private) || caller.belongs_to(&it.namespace));
+/// Other registries as entries, each once.
+fn referrals(site: &Site, others: &[Referral]) -> Vec<Value> {
     let endpoint = |base: &str| format!("{}/search", base.strip_suffix("/search").unwrap_or(base));
-    let mut known =
-        BTreeMap::from_iter(visible.flat_map(|it| &it.referrals).map(|it| (endpoint(&it.url), it)));
-    known.remove(&endpoint(&doors.ard_url()));
+    let mut known = BTreeMap::from_iter(others.iter().map(|it| (endpoint(&it.url), it)));
+    known.remove(&endpoint(&site.ard_url()));
     let referrals = known.into_iter().take(MOST_REFERRALS).map(|(url, referral)| {
         let mut entry = json!({
             "identifier": referral.identifier, "displayName": referral.display_name, "type": REGISTRY_TYPE, "url": url,
         });
         if publisher_of(&referral.identifier).is_none() {
-            entry["identifier"] = doors.publisher.mint_for("registry", &url).into();
+            entry["identifier"] = site.publisher.mint_for("registry", &url).into();
             entry["metadata"] = json!({"originalIdentifier": referral.identifier});
         }
         entry
@@ -139,29 +141,32 @@ struct Facet {
     min_count: Option<usize>,
 }
 
-pub async fn explore(doors: Doors, request: HttpRequest, body: web::Payload) -> Reply {
-    let caller = doors.admit(&request).await?;
-    let asked: Explore = read(&request, body).await?;
+pub async fn explore(
+    app: SharedApp,
+    site: SharedSite,
+    request: HttpRequest,
+    body: web::Payload,
+) -> ArdResult {
+    let caller = http::admit(&request).await?;
+    Params::none(&request)?;
+    let asked: Explore = read_json(&request, body).await?;
     let ((query, conditions), facets) = (asked.query.unwrap_or_default().read()?, asked.result_type.facets);
     if !(1..=MOST_FACETS).contains(&facets.len()) {
         let (count, remedy) = (format!("{} facets", facets.len()), format!("give 1 to {MOST_FACETS}"));
         return Err(Problem::invalid("resultType.facets", &count, remedy).into());
     }
-    let ranking = doors.services.catalog.rank(&query).await;
-    let agents: Vec<Arc<Agent>> = {
-        let state = doors.services.catalog.read();
-        state.matches(&query.filter, ranking.as_ref(), &caller).iter().map(|it| it.agent.clone()).collect()
-    };
-    let entries =
-        agents.iter().map(|agent| Entry::new(&doors, agent)).filter(|entry| conditions.admit(entry));
-    let entries = Vec::from_iter(entries);
-    let counted = facets.iter().map(|facet| Ok((facet.field.clone(), facet.count(&entries)?)));
-    let counted = counted.collect::<Result<Map<_, _>, Problem>>()?;
-    Ok(HttpResponse::Ok().json(json!({"resultType": "facets", "facets": counted})))
+    let body = app.survey(&caller, query, move |agents| {
+        let entries = agents.into_iter().map(|agent| ArdEntry::new(&site, agent));
+        let entries = Vec::from_iter(entries.filter(|entry| conditions.admit(entry)));
+        let counted = facets.iter().map(|facet| Ok((facet.field.clone(), facet.count(&entries)?)));
+        let counted = counted.collect::<Result<Map<_, _>, Problem>>();
+        counted.map(|counted| encode(&json!({"resultType": "facets", "facets": counted})))
+    });
+    Ok(ok_encoded(body.await??)?)
 }
 
 impl Facet {
-    fn count(&self, entries: &[Entry]) -> Result<Value, Problem> {
+    fn count(&self, entries: &[ArdEntry]) -> Result<Value, Problem> {
         let field = Field::parse("resultType.facets.field", &self.field)?;
         let mut counts = HashMap::<_, usize>::new();
         for value in entries.iter().flat_map(|entry| field.values(entry)) {
@@ -170,19 +175,12 @@ impl Facet {
         let mut counts = Vec::from_iter(counts);
         counts.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let frequent = counts.partition_point(|(_, count)| *count >= self.min_count.unwrap_or_default());
-        let (shown, others) = counts.split_at(frequent.min(self.limit.unwrap_or(20)));
+        let (mut budget, most) = (PageBudget::default(), frequent.min(self.limit.unwrap_or(20)));
+        let fitting = counts[..most].iter().take_while(|(value, _)| budget.admits(value.len() + 32)).count();
+        let (shown, others) = counts.split_at(fitting);
         Ok(json!({
             "buckets": Vec::from_iter(shown.iter().map(|(value, count)| json!({"value": value, "count": count}))),
             "otherCount": others.iter().map(|(_, count)| count).sum::<usize>(),
         }))
     }
-}
-
-async fn read<T: DeserializeOwned>(request: &HttpRequest, body: web::Payload) -> Result<T, Problem> {
-    Params::none(request)?;
-    let refuse = |cause: String| Problem::new(Code::INVALID_BODY, cause);
-    let object: Map<String, Value> = serde_json::from_slice(&api::read_body(request, body).await?)
-        .map_err(|error| refuse(format!("The body is no JSON object: {error}.")))?;
-    serde_path_to_error::deserialize(Value::Object(object))
-        .map_err(|error| refuse(format!("In the body: {error}.")))
 }

@@ -4,25 +4,34 @@ use actix_web::HttpRequest;
 use actix_web::http::header::{self, HeaderValue};
 use serde_json::{Value, json};
 
-use super::Reply;
-use crate::api::{self, Params};
+use super::conventions::ArdResult;
+use super::site::{SharedSite, Site};
+use crate::app::{Weight, mirror};
 use crate::card::{self, Dialect};
-use crate::discovery::crawl::mirror;
+use crate::http::{self, Document, Params, SharedApp};
 use crate::interop::answers::{clip, without_nulls};
-use crate::interop::{Doors, reply};
-use crate::model::{Kind, Problem};
+
+use crate::model::{Agent, Kind, Problem};
 
 pub const MEDIA_TYPE: &str = "application/mcp-server-card+json";
 const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/v1/server-card.schema.json";
 
-pub async fn server_card(doors: Doors, request: HttpRequest) -> Reply {
-    let caller = doors.admit(&request).await?;
+pub async fn server_card(app: SharedApp, site: SharedSite, request: HttpRequest) -> ArdResult {
+    let caller = http::admit(&request).await?;
     Params::none(&request)?;
-    let agent = doors.services.catalog.agent(&api::agent_id(&request)?, &caller)?;
+    let agent = app.agent(&caller, &http::agent_id(&request)?)?;
     if agent.record.kind != Kind::Mcp {
         let remedy = "It is an A2A agent: follow the `url` of its entry.";
         return Err(Problem::not_found(format_args!("MCP server {}", agent.id), remedy).into());
     }
+    let document = app.compute(agent.weight(), move || describe(&site, &agent)).await?;
+    let mut response = document.respond(&request, MEDIA_TYPE);
+    // MCP demands this of whoever hosts a Server Card.
+    response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+    Ok(response)
+}
+
+fn describe(site: &Site, agent: &Agent) -> Document {
     let card = agent.card_to_call();
     let rendered = card::render(&card, Dialect::V1).card;
     let headers = Some(required_headers(&rendered)).filter(|headers| !headers.is_empty());
@@ -34,7 +43,7 @@ pub async fn server_card(doors: Doors, request: HttpRequest) -> Reply {
             "headers": headers,
         }))
     });
-    let reversed = Vec::from_iter(doors.publisher.domain().rsplit('.')).join(".");
+    let reversed = Vec::from_iter(site.publisher.domain().rsplit('.')).join(".");
     let document = without_nulls(json!({
         "$schema": SCHEMA,
         "name": format!("{reversed}/{}.{}", agent.id.namespace(), agent.id.name()),
@@ -45,10 +54,7 @@ pub async fn server_card(doors: Doors, request: HttpRequest) -> Reply {
         "remotes": Vec::from_iter(remotes),
         "_meta": {mirror::EMBEDDED_CARD: rendered},
     }));
-    let mut response = reply::document(&request, MEDIA_TYPE, &document);
-    // MCP demands this of whoever hosts a Server Card.
-    response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
-    Ok(response)
+    Document::new(&document)
 }
 
 /// The headers that carry the first way to authenticate.

@@ -11,8 +11,8 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use url::{Origin, Url};
 
-use super::{Doors, reply};
-use crate::api::{self, Shared};
+use super::rpc::rpc_refusal;
+use crate::http::{SharedApp, admit, read_body};
 use crate::model::{Code, Problem};
 use tools::Tools;
 
@@ -22,14 +22,14 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(services: Shared) -> anyhow::Result<Self> {
-        let origin = Url::parse(&services.public_url)?.origin();
+    pub fn new(app: SharedApp) -> anyhow::Result<Self> {
+        let origin = Url::parse(&app.public_url)?.origin();
         // Proxies and aliases give a registry many names, so pages are kept out by `Origin` and not by `Host`.
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
             .disable_allowed_hosts();
-        let tools = move || Ok(Tools(services.clone()));
+        let tools = move || Ok(Tools(app.clone()));
         Ok(Self { transport: StreamableHttpService::new(tools, Arc::default(), config), origin })
     }
 
@@ -51,23 +51,23 @@ impl Service {
     }
 }
 
-pub async fn call(doors: Doors, request: HttpRequest, body: web::Payload) -> HttpResponse {
-    relay(&doors, &request, body).await.unwrap_or_else(reply::rpc_refusal)
+pub async fn call(mcp: web::Data<Service>, request: HttpRequest, body: web::Payload) -> HttpResponse {
+    relay(&mcp, &request, body).await.unwrap_or_else(rpc_refusal)
 }
 
 /// Carries the request over to rmcp, which has other HTTP types, with its caller attached.
-async fn relay(doors: &Doors, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
-    doors.mcp.check_origin(request)?;
-    let caller = doors.admit(request).await?;
+async fn relay(mcp: &Service, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
+    mcp.check_origin(request)?;
+    let caller = admit(request).await?;
     // rmcp insists on a `Host`, which HTTP/2 does not send.
     let mut inner = http::Request::post("/mcp").header("host", "localhost").extension(caller);
     for (name, value) in request.headers().iter().filter(|(name, _)| *name != header::HOST) {
         inner = inner.header(name.as_str(), value.as_bytes());
     }
     let inner = inner
-        .body(Full::new(api::read_body(request, body).await?))
+        .body(Full::new(read_body(request, body).await?))
         .map_err(|error| Problem::new(Code::INVALID_PARAMETER, format!("A header is malformed: {error}.")))?;
-    let (head, body) = doors.mcp.transport.handle(inner).await.into_parts();
+    let (head, body) = mcp.transport.handle(inner).await.into_parts();
 
     let status = StatusCode::from_u16(head.status.as_u16()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let mut response = HttpResponse::build(status);

@@ -6,7 +6,7 @@ mod quote;
 
 use askama::Template;
 
-use crate::api::Services;
+use crate::app::App;
 use crate::card::Binding;
 use crate::model::{Agent, Kind, Visibility};
 use call::Call;
@@ -47,14 +47,13 @@ snippet!(A2aTypeScript, "snippets/a2a_typescript.txt");
 snippet!(McpPython, "snippets/mcp_python.txt");
 snippet!(McpTypeScript, "snippets/mcp_typescript.txt");
 
-pub async fn for_agent(agent: &Agent, services: &Services) -> Snippets {
-    let is_guarded =
-        agent.record.visibility == Visibility::Private || services.gate.admit(None).await.is_err();
+pub async fn for_agent(agent: &Agent, app: &App) -> Snippets {
+    let is_guarded = agent.record.visibility == Visibility::Private || app.reading_needs_token().await;
     let card = agent.served_card();
     let credentials = &Credentials::of(&card);
     let mut snippets = Snippets { tabs: Vec::new(), variables: Vec::new(), caveat: credentials.caveat };
     if let Some(call) = &Call::of(&card) {
-        let entry = format!("{}/v1/agents/{}", services.public_url, agent.id);
+        let entry = format!("{}/v1/agents/{}", app.public_url, agent.id);
         let it = &Facts { call, credentials, entry, is_guarded };
         snippets.tabs.push(("curl", Curl { it }.to_string()));
         if call.binding == Binding::Mcp {
@@ -69,26 +68,26 @@ pub async fn for_agent(agent: &Agent, services: &Services) -> Snippets {
         snippets.caveat =
             Some("It has no JSON-RPC or HTTP+JSON interface, so these only look up its address.");
     }
-    snippets.tabs.push(("Resolve", resolve(agent, services, is_guarded)));
+    snippets.tabs.push(("Resolve", resolve(agent, app, is_guarded)));
     if is_guarded {
         snippets.variables.push(("CALLSIGN_TOKEN".into(), "your token for this registry"));
     } else {
-        snippets.tabs.extend(dig(agent, services).map(|command| ("dig", command)));
+        snippets.tabs.extend(dig(agent, app).map(|command| ("dig", command)));
     }
     snippets
 }
 
-fn resolve(agent: &Agent, services: &Services, is_guarded: bool) -> String {
+fn resolve(agent: &Agent, app: &App, is_guarded: bool) -> String {
     let kind = if agent.record.kind == Kind::Mcp { "&kind=mcp" } else { "" };
-    let url = quote::shell(&format!("{}/v1/resolve?agent={}{kind}", services.public_url, agent.id));
+    let url = quote::shell(&format!("{}/v1/resolve?agent={}{kind}", app.public_url, agent.id));
     let token = if is_guarded { " \\\n  -H \"Authorization: Bearer $CALLSIGN_TOKEN\"" } else { "" };
     format!("curl -sSg {url}{token}")
 }
 
-fn dig(agent: &Agent, services: &Services) -> Option<String> {
-    let (zone, address) = services.dns.as_ref()?;
+fn dig(agent: &Agent, app: &App) -> Option<String> {
+    let (zone, address) = app.dns.as_ref()?;
     let server = if address.ip().is_unspecified() {
-        url::Url::parse(&services.public_url).ok()?.host_str()?.trim_matches(['[', ']']).to_owned()
+        url::Url::parse(&app.public_url).ok()?.host_str()?.trim_matches(['[', ']']).to_owned()
     } else {
         address.ip().to_string()
     };

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::response::{encode, json};
 use crate::model::Problem;
 
 /// Why a request was refused. Some problems have further members, such as `field`, `tried` or `suggestions`.
@@ -45,7 +46,7 @@ impl ResponseError for Problem {
             detail: &self.detail,
             extra: &self.extra,
         };
-        let mut response = super::json(status, &body);
+        let mut response = json(status, encode(&body));
         let mut set =
             |name, value| drop(response.headers_mut().insert(name, HeaderValue::from_static(value)));
         set(header::CONTENT_TYPE, "application/problem+json");
@@ -56,4 +57,11 @@ impl ResponseError for Problem {
         }
         response
     }
+}
+
+/// The status and headers of `problem`, around another protocol's error body.
+pub fn refusal(problem: &Problem, body: &Value) -> HttpResponse {
+    let mut response = problem.error_response().set_body(body.to_string()).map_into_boxed_body();
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
 }

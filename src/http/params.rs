@@ -1,23 +1,17 @@
-//! Reading a request's path, query and body, with refusals that name the field.
+//! Reading a request's path and query, with refusals that name the field.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::str::FromStr;
-use std::time::Duration;
 
-use actix_web::http::header;
-use actix_web::{HttpRequest, web};
-use bytes::{Bytes, BytesMut};
-use futures_util::StreamExt;
-use serde::de::DeserializeOwned;
+use actix_web::HttpRequest;
 
-use crate::card::MAX_BYTES;
+use crate::card::{self, Dialect};
 use crate::catalog::{Filter, Query};
 use crate::model::{AgentId, Code, Problem};
 
-const BODY_TIME: Duration = Duration::from_secs(10);
-/// An oversized body up to this size is read to its end, since many clients see no reply before they have sent all.
-const LARGEST_DRAINED: usize = 16 * MAX_BYTES;
+/// The header, or else the parameter, in which a client names the version of A2A that it speaks.
+pub const A2A_VERSION: &str = "A2A-Version";
 
 /// The query of a request. Handlers take what they know, and [`Self::finish`] refuses the rest.
 pub struct Params<'a> {
@@ -120,60 +114,17 @@ pub fn agent_id(request: &HttpRequest) -> Result<AgentId, Problem> {
         .map_err(|_| Problem::no_agent(format_args!("{:?}", format!("{namespace}/{name}"))))
 }
 
-/// A body of at most a card's size, which has to arrive in time.
-pub async fn read_body(request: &HttpRequest, mut payload: web::Payload) -> Result<Bytes, Problem> {
-    let too_large =
-        || Problem::new(Code::TOO_LARGE, "The body is over the limit of 1 MiB (1048576 bytes). Shorten it.");
-    let declared =
-        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-    if request.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Problem::new(
-            Code::INVALID_BODY,
-            "The body has a `Content-Encoding`. Send it uncompressed.",
-        ));
-    }
-    let (mut body, mut length) = (BytesMut::new(), 0);
-    let read = async {
-        while length.max(declared.unwrap_or(0)) <= LARGEST_DRAINED {
-            let is_refused = length.max(declared.unwrap_or(0)) > MAX_BYTES;
-            let patience = if is_refused { Duration::from_millis(200) } else { BODY_TIME };
-            let Ok(Some(chunk)) = tokio::time::timeout(patience, payload.next()).await else { break };
-            let chunk = chunk
-                .map_err(|error| Problem::new(Code::INVALID_BODY, format!("The body broke off: {error}.")))?;
-            length += chunk.len();
-            if length <= MAX_BYTES {
-                body.extend_from_slice(&chunk);
-            }
-        }
-        Ok::<(), Problem>(())
-    };
-    let began = tokio::time::Instant::now();
-    tokio::time::timeout(BODY_TIME, read).await.unwrap_or(Ok(()))?;
-    if length.max(declared.unwrap_or(0)) > MAX_BYTES {
-        return Err(too_large());
-    }
-    if began.elapsed() >= BODY_TIME {
-        return Err(Problem::new(
-            Code::SLOW_BODY,
-            "The body did not arrive within the limit of 10 s. Send it again.",
-        ));
-    }
-    Ok(body.freeze())
+pub fn asked_version(request: &HttpRequest) -> Option<String> {
+    let in_header = request.headers().get(A2A_VERSION).and_then(|value| value.to_str().ok());
+    let in_query = || Params::of(request).all(A2A_VERSION).next().map(Into::into);
+    in_header.map(str::to_owned).or_else(in_query).filter(|version| !version.is_empty())
 }
 
-pub async fn read_json<T: DeserializeOwned>(
-    request: &HttpRequest,
-    payload: web::Payload,
-) -> Result<T, Problem> {
-    let refuse =
-        |cause: String| Problem::new(Code::INVALID_BODY, format!("{cause}. /docs describes the body."));
-    let body = read_body(request, payload).await?;
-    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(&body)
-        .map_err(|error| refuse(format!("The body is no JSON object: {error}")))?;
-    serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(|error| {
-        match error.path().to_string() {
-            path if path == "." => refuse(format!("In the body: {}", error.inner())),
-            path => refuse(format!("In the body, at `{path}`: {}", error.inner())).with("field", path),
-        }
-    })
+/// The form of a card that suits the client. One that names no version gets a card that both generations read.
+pub fn asked_dialect(request: &HttpRequest) -> Dialect {
+    match asked_version(request).as_deref().and_then(card::semver) {
+        Some(version) if version.major == 0 => Dialect::V03,
+        Some(_) => Dialect::V1,
+        None => Dialect::Hybrid,
+    }
 }

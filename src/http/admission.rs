@@ -4,20 +4,29 @@ use std::sync::Arc;
 
 use actix_web::dev::Payload;
 use actix_web::http::header;
+use actix_web::web::Data;
 use actix_web::{FromRequest, HttpRequest};
 use futures_util::future::LocalBoxFuture;
 
-use super::{Services, Shared};
+use super::rate::Limiter;
+use crate::app::App;
 use crate::model::{Caller, Code, Problem, Role};
 
-impl Services {
-    /// Finds out who `token` stands for, and counts the request against that caller's rate.
-    pub async fn admit(&self, request: &HttpRequest, token: Option<&str>) -> Result<Arc<Caller>, Problem> {
-        let admitted = self.gate.admit(token).await;
-        let known = admitted.as_deref().ok().filter(|caller| !caller.is_anonymous());
-        self.limiter.count(request, known)?;
-        admitted
-    }
+/// How a handler gets the use cases.
+pub type SharedApp = Data<App>;
+
+/// Finds out who `token` stands for, and counts the request against that caller's rate.
+pub async fn admit_token(request: &HttpRequest, token: Option<&str>) -> Result<Arc<Caller>, Problem> {
+    let app: &SharedApp = request.app_data().expect("the server provides the app");
+    let limiter: &Data<Limiter> = request.app_data().expect("the server provides the limiter");
+    let admitted = app.admit(token).await;
+    limiter.count(request, admitted.as_deref().ok().filter(|caller| !caller.is_anonymous()))?;
+    admitted
+}
+
+/// Admits by the `Authorization` header. It is for doors that refuse in a form of their own; others use [`Reader`].
+pub async fn admit(request: &HttpRequest) -> Result<Arc<Caller>, Problem> {
+    admit_token(request, bearer(request)?).await
 }
 
 /// The token in the `Authorization` header.
@@ -40,7 +49,7 @@ macro_rules! admitted {
 
             fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
                 let request = request.clone();
-                Box::pin(async move { admit(&request, $role).await.map(Self) })
+                Box::pin(async move { admit_as(&request, $role).await.map(Self) })
             }
         }
     };
@@ -59,9 +68,8 @@ admitted! {
     Admin, Some(Role::Admin)
 }
 
-async fn admit(request: &HttpRequest, role: Option<Role>) -> Result<Arc<Caller>, Problem> {
-    let services: &Shared = request.app_data().expect("the server provides the services");
-    let caller = services.admit(request, bearer(request)?).await?;
+async fn admit_as(request: &HttpRequest, role: Option<Role>) -> Result<Arc<Caller>, Problem> {
+    let caller = admit(request).await?;
     role.map_or(Ok(()), |role| caller.require_somewhere(role))?;
     Ok(caller)
 }

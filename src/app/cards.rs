@@ -1,0 +1,81 @@
+//! Reading cards, and looking back at an agent's earlier ones.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use url::Url;
+
+use super::App;
+use crate::card::signature::FetchedKeys;
+use crate::discovery::crawl::{EntryState, fetch_keys};
+use crate::model::{Agent, Caller, Edition, Problem, Role};
+use crate::registry::{CardRevision, Submission};
+
+/// How many of a catalogue's cards a preview reads.
+const PREVIEWED_CARDS: usize = 10;
+
+/// What registering an address would bring.
+#[derive(Default)]
+pub struct Preview {
+    pub cards: Vec<Arc<Edition>>,
+    pub more_cards: usize,
+    /// What the crawl could not read.
+    pub problems: Vec<String>,
+}
+
+impl App {
+    /// Reads a card, storing and fetching nothing. `base` is where it came from.
+    pub async fn validate(&self, bytes: Bytes, base: Option<Url>) -> Result<Arc<Edition>, Problem> {
+        Ok(self.read_card(bytes, base, Vec::new()).await?.edition)
+    }
+
+    /// Crawls an address, and stores nothing.
+    pub async fn preview(&self, caller: &Caller, address: &str) -> Result<Preview, Problem> {
+        caller.require_somewhere(Role::Writer)?;
+        let harvest = self.crawler.preview(address).await?;
+        let mut preview = Preview { problems: harvest.problems, ..Preview::default() };
+        for entry in harvest.entries {
+            match entry.state {
+                EntryState::Fetched { .. } if preview.cards.len() == PREVIEWED_CARDS => {
+                    preview.more_cards += 1
+                }
+                EntryState::Fetched { bytes, base } => {
+                    preview.cards.push(self.read_signed_card(bytes, Some(base)).await?.edition);
+                }
+                EntryState::Failed(cause) => preview.problems.push(format!("{} {cause}", entry.key)),
+                EntryState::Unchanged => {}
+            }
+        }
+        Ok(preview)
+    }
+
+    /// The agent's cards over time, newest first.
+    pub async fn revisions(&self, _caller: &Caller, agent: &Agent) -> Result<Vec<CardRevision>, Problem> {
+        self.registry.revisions(agent).await
+    }
+
+    /// The bytes of one of the agent's cards, as they were received.
+    pub async fn original(&self, caller: &Caller, agent: &Agent, digest: &str) -> Result<Vec<u8>, Problem> {
+        self.registry.original(caller, agent, digest).await
+    }
+
+    /// Reads a card with the keys that its signatures name.
+    pub(super) async fn read_signed_card(
+        &self,
+        bytes: Bytes,
+        base: Option<Url>,
+    ) -> Result<Submission, Problem> {
+        let keys = fetch_keys(&self.client, &bytes).await;
+        self.read_card(bytes, base, keys).await
+    }
+
+    async fn read_card(
+        &self,
+        bytes: Bytes,
+        base: Option<Url>,
+        keys: Vec<FetchedKeys>,
+    ) -> Result<Submission, Problem> {
+        let registry = self.registry.clone();
+        self.compute(bytes.len(), move || registry.read_card(bytes, base, keys)).await?
+    }
+}

@@ -1,0 +1,126 @@
+//! Finding agents and endpoints.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::App;
+use crate::catalog::{Cursor, Facet, Filter, Found, Page, Query, SkillSummary, Target};
+use crate::model::{Agent, AgentId, Caller, InstanceId, Problem, Revision, Transition};
+
+impl App {
+    /// An agent that `caller` may not see does not exist.
+    pub fn agent(&self, caller: &Caller, id: &AgentId) -> Result<Arc<Agent>, Problem> {
+        self.catalog.agent(id, caller)
+    }
+
+    /// Passes the best `limit` endpoints to `answer`, waiting up to `wait` for there to be any.
+    pub async fn resolve<T>(
+        &self,
+        caller: &Arc<Caller>,
+        query: &Query,
+        limit: usize,
+        wait: Duration,
+        answer: impl Fn(&[Target]) -> T,
+    ) -> Result<T, Problem> {
+        self.catalog.resolve(query, caller, limit, wait, answer).await
+    }
+
+    /// A page of the agents that match: by id, or with a text by relevance.
+    pub async fn list(
+        &self,
+        caller: &Arc<Caller>,
+        query: &Query,
+        cursor: Option<&Cursor>,
+        limit: usize,
+    ) -> Result<Page, Problem> {
+        Ok(self.catalog.list(query, caller, cursor, limit).await)
+    }
+
+    /// As [`Self::list`], with a further condition that no filter expresses.
+    pub async fn list_where(
+        &self,
+        caller: &Arc<Caller>,
+        query: Query,
+        cursor: Option<Cursor>,
+        limit: usize,
+        condition: impl Fn(&Agent) -> bool + Send + 'static,
+    ) -> Result<Page, Problem> {
+        let (ranking, caller) = (self.catalog.rank(&query).await, caller.clone());
+        self.scan(move |state| {
+            let mut matches = state.matches(&query.filter, ranking.as_ref(), &caller);
+            matches.retain(|scored| condition(scored.agent));
+            state.page_of(matches, ranking.as_ref(), cursor.as_ref(), limit)
+        })
+        .await
+    }
+
+    /// Passes all agents that match, in no order, to `summarise`, which runs on the pool.
+    pub async fn survey<T: Send + 'static>(
+        &self,
+        caller: &Arc<Caller>,
+        query: Query,
+        summarise: impl FnOnce(Vec<&Agent>) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (ranking, caller) = (self.catalog.rank(&query).await, caller.clone());
+        self.scan(move |state| {
+            let matches = state.matches(&query.filter, ranking.as_ref(), &caller);
+            summarise(matches.iter().map(|scored| &**scored.agent).collect())
+        })
+        .await
+    }
+
+    /// As [`Self::survey`], for the agents whose ids lie between two bounds, in the order of their ids.
+    pub async fn survey_range<T: Send + 'static>(
+        &self,
+        caller: &Arc<Caller>,
+        after: Option<AgentId>,
+        through: Option<AgentId>,
+        summarise: impl FnOnce(Vec<&Agent>) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let caller = caller.clone();
+        self.scan(move |state| {
+            let rest = state.agents.after(after.as_ref().map_or("", AgentId::as_str));
+            let within = rest.take_while(|agent| through.as_ref().is_none_or(|last| agent.id <= *last));
+            summarise(within.filter(|agent| caller.sees(agent)).map(|agent| &**agent).collect())
+        })
+        .await
+    }
+
+    /// The `limit` agents that follow the first `skip`, and how many agents each further filter would leave.
+    pub async fn browse(
+        &self,
+        caller: &Arc<Caller>,
+        query: &Query,
+        skip: usize,
+        limit: usize,
+    ) -> Result<(Page, Arc<[Facet]>), Problem> {
+        Ok(self.catalog.browse(query, caller, skip, limit).await)
+    }
+
+    /// Other agents with cards like this one's, most alike first.
+    pub async fn similar(
+        &self,
+        caller: &Arc<Caller>,
+        agent: &Agent,
+        limit: usize,
+    ) -> Result<Vec<Found>, Problem> {
+        Ok(self.catalog.similar(agent, caller, limit).await)
+    }
+
+    /// Passes the skills of the agents that match, in order, to `summarise`, which runs on the pool.
+    pub async fn skill_map<T: Send + 'static>(
+        &self,
+        caller: &Arc<Caller>,
+        filter: Filter,
+        summarise: impl FnOnce(Vec<SkillSummary>, Revision) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let map = self.catalog.skill_map(&filter, caller);
+        Ok(summarise(map.skills(), map.revision))
+    }
+
+    /// The latest changes of health of each of the agent's instances, newest first.
+    pub async fn transitions(&self, agent: &Agent) -> Result<HashMap<InstanceId, Vec<Transition>>, Problem> {
+        Ok(self.registry.store.transitions(&agent.id).await?)
+    }
+}

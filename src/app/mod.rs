@@ -1,0 +1,66 @@
+//! The use cases: all that a door may call. The store, the registry, the catalog and the workers are private to it.
+//!
+//! Each file adds the methods of one subject to [`App`]. A use case takes the caller, and judges what that caller
+//! may see and do.
+
+mod cards;
+mod feed;
+mod identity;
+mod load;
+mod lookup;
+mod registration;
+mod sources;
+mod status;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+pub use cards::Preview;
+pub use feed::Chunk;
+pub use load::{PageBudget, Weight};
+pub use sources::{SourceDetail, SourceUse};
+pub use status::{Census, NodeStatus, RecentChange};
+
+pub use crate::access::{SignIn, new_secret};
+pub use crate::catalog::{Cursor, Facet, Filter, Found, Query, SkillSummary, Tally, Target};
+pub use crate::discovery::crawl::mirror;
+pub use crate::registry::{CardRevision, Registration};
+pub use crate::search::{Mode as SearchMode, Status as SearchStatus};
+
+use crate::access::Gate;
+use crate::catalog::Catalog;
+use crate::discovery::crawl::Crawler;
+use crate::egress;
+use crate::health::Prober;
+use crate::registry::Registry;
+
+pub struct App {
+    registry: Arc<Registry>,
+    catalog: Arc<Catalog>,
+    crawler: Arc<Crawler>,
+    prober: Arc<Prober>,
+    gate: Gate,
+    client: egress::Client,
+    /// How others reach this registry, without a final slash.
+    pub public_url: Arc<str>,
+    /// The DNS zone, and where it is served. Absent if DNS is off.
+    pub dns: Option<(String, SocketAddr)>,
+}
+
+/// What an [`App`] is made of.
+pub struct Parts {
+    pub registry: Arc<Registry>,
+    pub crawler: Arc<Crawler>,
+    pub prober: Arc<Prober>,
+    pub gate: Gate,
+    pub client: egress::Client,
+    pub public_url: String,
+    pub dns: Option<(String, SocketAddr)>,
+}
+
+impl App {
+    pub fn new(Parts { registry, crawler, prober, gate, client, public_url, dns }: Parts) -> Self {
+        let catalog = registry.catalog.clone();
+        Self { registry, catalog, crawler, prober, gate, client, public_url: public_url.into(), dns }
+    }
+}

@@ -1,0 +1,115 @@
+//! Registering, changing and removing agents and their instances.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use url::Url;
+
+use super::App;
+use crate::model::{Agent, AgentId, Caller, Code, Edition, InstanceId, Problem, Rank, SourceId, Visibility};
+use crate::registry::{Registered, Registration};
+
+impl App {
+    /// Registers the card in `bytes`, which came from `base`. Returns the outcome, and the card as it was read.
+    pub async fn register(
+        &self,
+        caller: &Caller,
+        push: Registration,
+        bytes: Bytes,
+        base: Option<Url>,
+    ) -> Result<(Registered, Arc<Edition>), Problem> {
+        // Before reading the card, which may fetch keys.
+        push.check(caller)?;
+        let card = self.read_signed_card(bytes, base).await?;
+        let edition = card.edition.clone();
+        let done = self.registry.register(caller, card, push).await?;
+
+        // The prober takes up new instances by itself. One that registers while it is down has most likely just
+        // been restarted, and should not have to wait for its turn.
+        if !done.is_new
+            && let Ok(agent) = self.agent(caller, &done.agent)
+            && agent.instance(&done.instance).is_some_and(|instance| instance.rank == Rank::Down)
+        {
+            let (prober, instance) = (self.prober.clone(), done.instance.clone());
+            tokio::spawn(async move { prober.check_now(&agent, Some(&instance)).await });
+        }
+        Ok((done, edition))
+    }
+
+    /// Returns the length of the lease.
+    pub async fn renew(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+    ) -> Result<Duration, Problem> {
+        self.registry.renew(caller, id, instance).await
+    }
+
+    /// Takes an instance out of rotation, or puts it back.
+    pub async fn set_drained(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+        drained: bool,
+    ) -> Result<(), Problem> {
+        self.registry.drain(caller, id, instance, drained).await
+    }
+
+    pub async fn deregister(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+    ) -> Result<(), Problem> {
+        self.registry.deregister(caller, id, instance).await
+    }
+
+    /// Returns the agent after the change.
+    pub async fn set_visibility(
+        &self,
+        caller: &Caller,
+        id: &AgentId,
+        visibility: Visibility,
+    ) -> Result<Arc<Agent>, Problem> {
+        self.registry.set_visibility(caller, id.clone(), visibility).await?;
+        self.agent(caller, id)
+    }
+
+    /// Crawls the agent's sources, and then probes its instances. Returns the agent after that.
+    pub async fn check_now(&self, caller: &Caller, id: &AgentId) -> Result<Arc<Agent>, Problem> {
+        self.registry.check_writer(caller, id)?;
+        let sources = self.visible_sources(caller, &*self.agent(caller, id)?);
+        // A failed crawl shows on its source, and is no reason not to probe.
+        join_all(sources.iter().map(|source| self.crawler.crawl_now(caller, source))).await;
+        self.prober.check_now(&*self.agent(caller, id)?, None).await;
+        self.agent(caller, id)
+    }
+
+    /// Removes an agent, with those of `sources` that supply it alone. While any other source supplies it, it
+    /// stays, since the next crawl would bring it back.
+    pub async fn remove_agent(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        sources: Vec<SourceId>,
+    ) -> Result<(), Problem> {
+        self.registry.check_writer(caller, &id)?;
+        let mut is_gone = false;
+        for source in sources {
+            let supplies_it_alone =
+                self.catalog.read().agents.crawled_from(&source).map(|own| &own.id).eq([&id]);
+            if supplies_it_alone {
+                self.registry.delete_source(caller, source).await?;
+                is_gone = true;
+            }
+        }
+        match self.registry.delete(caller, id).await {
+            Err(problem) if is_gone && problem.code == Code::NOT_FOUND => Ok(()),
+            outcome => outcome,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! How this node and the fleet are doing.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::{App, SourceDetail};
+use crate::catalog::{Filter, State, Update};
+use crate::model::{Agent, Caller, Code, Event, Health, Problem, Revision, Time};
+use crate::search;
+
+/// How many outages and changes an overview lists.
+const LISTED: usize = 20;
+
+pub struct NodeStatus {
+    pub revision: Revision,
+    /// The agents that the caller may see.
+    pub agents: usize,
+    pub search: search::Status,
+    /// The nodes that share the database, this one included.
+    pub nodes: usize,
+    pub database_answers: bool,
+    /// The probes that this node has made.
+    pub probes: u64,
+    /// How late the last probe began.
+    pub probe_delay: Duration,
+    /// Whether the node takes itself to be cut off, and keeps endpoints in their last health.
+    pub holds_health: bool,
+}
+
+/// The part of the fleet that one caller may see, in numbers. The arrays are indexed by [`Health`].
+#[derive(Default)]
+pub struct Census {
+    pub agents: [usize; 4],
+    pub instances: [usize; 4],
+    pub failing_sources: usize,
+}
+
+/// What an operator looks at first.
+pub struct Overview {
+    pub census: Census,
+    /// The agents that went down most recently, each with the time at which it did.
+    pub down: Vec<(Arc<Agent>, Time)>,
+    /// The asked part of the caller's sources, failing ones first.
+    pub sources: Vec<SourceDetail>,
+    pub all_sources: usize,
+    /// Newest first.
+    pub changes: Vec<RecentChange>,
+}
+
+pub struct RecentChange {
+    pub event: Arc<Event>,
+    /// The agent after the change. `None` if the change took it from the caller's sight.
+    pub after: Option<Arc<Agent>>,
+    /// Whether the agent exists now.
+    pub is_listed: bool,
+}
+
+impl App {
+    pub fn status(&self, caller: &Caller) -> NodeStatus {
+        let state = self.catalog.read();
+        NodeStatus {
+            revision: state.revision,
+            agents: state.agents.count(caller),
+            search: self.catalog.search.status(),
+            nodes: self.registry.cluster.size(),
+            database_answers: self.database_answers(),
+            probes: self.prober.probes.load(Ordering::Relaxed),
+            probe_delay: Duration::from_millis(self.prober.delay_ms.load(Ordering::Relaxed)),
+            holds_health: self.prober.is_holding(),
+        }
+    }
+
+    pub fn database_answers(&self) -> bool {
+        self.registry.database_answers()
+    }
+
+    /// Refuses if callers should go to another node.
+    pub fn check_ready(&self) -> Result<(), Problem> {
+        if self.catalog.is_closed() {
+            return Err(Problem::new(Code::UNAVAILABLE, "This node is shutting down. Ask another."));
+        }
+        Ok(())
+    }
+
+    pub async fn census(&self, caller: &Arc<Caller>) -> Result<Census, Problem> {
+        let caller = caller.clone();
+        self.scan(move |state| Census::new(state, &caller)).await
+    }
+
+    /// `skip` and `limit` choose among the sources.
+    pub async fn overview(
+        &self,
+        caller: &Arc<Caller>,
+        skip: usize,
+        limit: usize,
+    ) -> Result<Overview, Problem> {
+        let caller = caller.clone();
+        self.scan(move |state| {
+            let is_down = |agent: &&Arc<Agent>| agent.health() == Health::Down && caller.sees(agent);
+            let mut down =
+                Vec::from_iter(state.agents.all().filter(is_down).map(|agent| (agent, down_since(agent))));
+            down.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.id.cmp(&b.0.id)));
+
+            let own = state.sources.values().filter(|source| caller.belongs_to(&source.record.namespace));
+            let mut sources = Vec::from_iter(own);
+            sources.sort_by_cached_key(|&source| (source.status.lock().error.is_none(), &source.record.url));
+
+            let changes =
+                state.history.newest_first().filter_map(|event| RecentChange::new(event, state, &caller));
+            Overview {
+                census: Census::new(state, &caller),
+                down: down.into_iter().take(LISTED).map(|(agent, since)| (agent.clone(), since)).collect(),
+                sources: sources
+                    .iter()
+                    .skip(skip)
+                    .take(limit)
+                    .map(|it| SourceDetail::new(it, state))
+                    .collect(),
+                all_sources: sources.len(),
+                changes: changes.take(LISTED).collect(),
+            }
+        })
+        .await
+    }
+}
+
+impl Census {
+    fn new(state: &State, caller: &Caller) -> Self {
+        let mut census = Self::default();
+        for agent in state.agents.all().filter(|agent| caller.sees(agent)) {
+            census.agents[agent.health() as usize] += 1;
+            agent
+                .instances
+                .iter()
+                .for_each(|instance| census.instances[instance.rank.health() as usize] += 1);
+        }
+        let sources = state.sources.values().filter(|source| caller.belongs_to(&source.record.namespace));
+        census.failing_sources = sources.filter(|source| source.status.lock().error.is_some()).count();
+        census
+    }
+}
+
+impl RecentChange {
+    /// `None` for a change that the caller may not see, then or now.
+    fn new(event: &Arc<Event>, state: &State, caller: &Caller) -> Option<Self> {
+        let present = state.agents.get(event.id.as_str());
+        if present.is_some_and(|agent| !caller.sees(agent)) {
+            return None;
+        }
+        let after = match Update::of(event, &Filter::default(), caller)? {
+            Update::Upsert(after) => Some(after.clone()),
+            Update::Remove => None,
+        };
+        Some(Self { event: event.clone(), after, is_listed: present.is_some() })
+    }
+}
+
+fn down_since(agent: &Agent) -> Time {
+    agent
+        .instances
+        .iter()
+        .filter_map(|instance| instance.down_since())
+        .max()
+        .unwrap_or(agent.record.updated_at)
+}

@@ -1,0 +1,21 @@
+//! What the HTTP doors share: routing, admission, rate limits, parameters, bodies, ETags and problems.
+
+mod admission;
+mod body;
+mod document;
+mod metrics;
+mod params;
+mod problem;
+mod rate;
+mod response;
+mod routing;
+
+pub use admission::{Admin, Reader, SharedApp, Writer, admit, admit_token, bearer};
+pub use body::{read_body, read_json};
+pub use document::Document;
+pub use metrics::{MetricLabels, Metrics};
+pub use params::{A2A_VERSION, Params, agent_id, asked_dialect, asked_version, segment};
+pub use problem::{ProblemBody, refusal};
+pub use rate::{Limiter, Settings as RateSettings};
+pub use response::{HttpResult, created_or_ok, encode, no_content, ok, ok_encoded};
+pub use routing::{Route, mount};

@@ -1,0 +1,23 @@
+//! The running parts of a node, which the wiring starts, schedules and stops.
+
+use std::sync::Arc;
+
+use actix_web::web::Data;
+
+use crate::app::App;
+use crate::catalog::Catalog;
+use crate::discovery::crawl::Crawler;
+use crate::http::{Limiter, Metrics};
+use crate::registry::Registry;
+
+pub struct Services {
+    /// All that the doors get.
+    pub app: Data<App>,
+    pub limiter: Data<Limiter>,
+    pub metrics: Data<Metrics>,
+    pub registry: Arc<Registry>,
+    pub catalog: Arc<Catalog>,
+    pub crawler: Arc<Crawler>,
+}
+
+pub type Shared = Arc<Services>;

@@ -1,0 +1,152 @@
+//! Agents as the API shows them.
+
+use compact_str::CompactString;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::card_url::CardUrl;
+use super::instance::{CheckView, InstanceView};
+use crate::card::signature::{SignatureReport, SignatureStatus};
+use crate::card::{self, AuthKind, AuthRequirement, Dialect, Skill, Warning};
+use crate::catalog::Found;
+use crate::model::{Agent, AgentId, Caller, Health, Kind, Time, Visibility};
+
+/// An agent in a listing or an event.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentItem<'a> {
+    #[schema(value_type = AgentId)]
+    id: &'a AgentId,
+    kind: Kind,
+    #[schema(example = "Order Desk")]
+    display_name: &'a str,
+    #[schema(example = "Looks up orders and their delivery.")]
+    description: &'a str,
+    /// As the card writes it.
+    #[schema(example = "1.4.0")]
+    version: &'a str,
+    health: Health,
+    /// Whether all of its instances are drained, so that it is not handed out whatever its health.
+    drained: bool,
+    #[schema(value_type = Vec<AuthKind>)]
+    auth: &'a [AuthKind],
+    #[serde(serialize_with = "skills")]
+    #[schema(value_type = Vec<SkillItem>)]
+    skills: &'a [Skill],
+    visibility: Visibility,
+    /// Whether a trusted key signed the card.
+    verified: bool,
+    /// Only with `q`. From 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    score: Option<f32>,
+    /// Only with `q`. Skill ids, best first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    matched_skills: Option<&'a [CompactString]>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SkillItem<'a> {
+    #[schema(example = "query_order")]
+    id: &'a str,
+    #[schema(example = "Query order")]
+    name: &'a str,
+    description: &'a str,
+    #[schema(value_type = Vec<String>)]
+    tags: &'a [CompactString],
+}
+
+fn skills<S: Serializer>(skills: &&[Skill], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(skills.iter().map(|s| SkillItem {
+        id: &s.id,
+        name: &s.name,
+        description: &s.description,
+        tags: &s.tags,
+    }))
+}
+
+impl<'a> From<&'a Agent> for AgentItem<'a> {
+    fn from(agent: &'a Agent) -> Self {
+        let card = &agent.shown.card;
+        Self {
+            id: &agent.id,
+            kind: agent.record.kind,
+            display_name: &card.name,
+            description: &card.description,
+            version: &card.version,
+            health: agent.health(),
+            drained: agent.is_drained(),
+            auth: &agent.shown.auth,
+            skills: &card.skills,
+            visibility: agent.record.visibility,
+            verified: agent.shown.signature.status == SignatureStatus::Verified,
+            score: None,
+            matched_skills: None,
+        }
+    }
+}
+
+impl<'a> From<&'a Found> for AgentItem<'a> {
+    fn from(found: &'a Found) -> Self {
+        let matched_skills = found.score.map(|_| found.matched_skills.as_slice());
+        Self { score: found.score, matched_skills, ..Self::from(&*found.agent) }
+    }
+}
+
+/// All that is known of an agent.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentDetail<'a> {
+    #[serde(flatten)]
+    item: AgentItem<'a>,
+    /// In A2A 1.0.
+    #[schema(value_type = Object)]
+    card: Value,
+    #[schema(value_type = String)]
+    card_url: CardUrl<'a>,
+    /// The generation in which the card was written.
+    #[schema(example = "0.3")]
+    generation: &'a str,
+    /// Alternatives. Each needs all of its schemes.
+    auth_requirements: Vec<AuthRequirement>,
+    #[schema(value_type = SignatureReport)]
+    signature: &'a SignatureReport,
+    #[schema(value_type = Vec<Warning>)]
+    warnings: &'a [Warning],
+    /// That of the instance whose health the agent shows.
+    check: Option<CheckView>,
+    /// Newest version first.
+    instances: Vec<InstanceView<'a>>,
+    /// For an agent from another catalogue, its identifier there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identifier: Option<&'a str>,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Time,
+    #[schema(value_type = String, format = DateTime)]
+    updated_at: Time,
+}
+
+impl<'a> AgentDetail<'a> {
+    pub fn new(agent: &'a Agent, caller: &Caller, public_url: &'a str) -> Self {
+        let best = agent.instances.iter().min_by_key(|instance| (instance.record.drained, instance.rank));
+        Self {
+            item: agent.into(),
+            card: card::render(&agent.served_card(), Dialect::V1).card,
+            card_url: CardUrl { public_url, agent: &agent.id, instance: None },
+            generation: agent.shown.generation.as_str(),
+            auth_requirements: agent.shown.card.auth_requirements(),
+            signature: &agent.shown.signature,
+            warnings: &agent.shown.warnings,
+            check: best.and_then(|instance| CheckView::new(instance, &instance.best_endpoint()?)),
+            instances: agent
+                .instances
+                .iter()
+                .map(|instance| InstanceView::new(agent, instance, caller, public_url))
+                .collect(),
+            identifier: agent.record.identifier.as_deref(),
+            created_at: agent.record.created_at,
+            updated_at: agent.record.updated_at,
+        }
+    }
+}

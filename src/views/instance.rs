@@ -1,0 +1,146 @@
+//! Instances, their interfaces and their latest probes, as the API shows them.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::card_url::CardUrl;
+use crate::model::{Agent, Caller, Endpoint, Health, Instance, Labels, Rank, Time};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Instance)]
+pub struct InstanceView<'a> {
+    id: &'a str,
+    /// That of its best interface.
+    url: &'a str,
+    version: &'a str,
+    health: Health,
+    check: Option<CheckView>,
+    drained: bool,
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    labels: &'a Labels,
+    /// The length of its lease.
+    #[schema(example = "30s")]
+    ttl: Option<String>,
+    /// Whether a source keeps it up to date, and not a push.
+    crawled: bool,
+    /// That source, for those who may see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
+    interfaces: Vec<InterfaceView<'a>>,
+    /// Names its card among the agent's revisions.
+    digest: &'a str,
+    /// Where the card came from, for the namespace's own callers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    card_source: Option<&'a str>,
+    #[schema(value_type = String)]
+    card_url: CardUrl<'a>,
+    #[schema(value_type = String, format = DateTime)]
+    registered_at: Time,
+}
+
+impl<'a> InstanceView<'a> {
+    pub fn new(agent: &'a Agent, instance: &'a Instance, caller: &Caller, public_url: &'a str) -> Self {
+        let (record, best) = (&instance.record, instance.best_endpoint());
+        let is_insider = caller.belongs_to(agent.id.namespace());
+        Self {
+            id: &record.id,
+            url: best.map_or("", |endpoint| &endpoint.interface.url),
+            version: &instance.edition.card.version,
+            health: instance.rank.health(),
+            check: best.and_then(|endpoint| CheckView::new(instance, &endpoint)),
+            drained: record.drained,
+            labels: &record.labels,
+            ttl: record.ttl.map(|ttl| humantime::format_duration(ttl).to_string()),
+            crawled: record.owner.is_some(),
+            source: record.owner.as_ref().filter(|_| is_insider).map(|owner| owner.source.as_str()),
+            interfaces: instance.endpoints().map(|endpoint| InterfaceView::new(instance, endpoint)).collect(),
+            digest: &record.card.digest,
+            card_source: record.card.base.as_ref().filter(|_| is_insider).map(|base| base.as_str()),
+            card_url: CardUrl { public_url, agent: &agent.id, instance: Some(&record.id) },
+            registered_at: record.registered_at,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Interface)]
+struct InterfaceView<'a> {
+    url: &'a str,
+    #[schema(example = "JSONRPC")]
+    binding: &'a str,
+    /// The version that works.
+    #[schema(example = "1.0")]
+    protocol_version: &'a str,
+    /// Only where the card claims another version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claimed_version: Option<&'a str>,
+    health: Health,
+    check: Option<CheckView>,
+}
+
+impl<'a> InterfaceView<'a> {
+    fn new(instance: &Instance, endpoint: Endpoint<'a>) -> Self {
+        let (interface, protocol_version) = (endpoint.interface, endpoint.protocol_version());
+        Self {
+            url: &interface.url,
+            binding: interface.binding.as_str(),
+            protocol_version,
+            claimed_version: Some(interface.protocol_version.as_str())
+                .filter(|claimed| *claimed != protocol_version),
+            health: endpoint.rank.health(),
+            check: CheckView::new(instance, &endpoint),
+        }
+    }
+}
+
+/// The latest probe.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Check)]
+pub struct CheckView {
+    #[schema(example = "GetTask: task not found (-32001)")]
+    pub evidence: String,
+    pub latency_ms: Option<f32>,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Time,
+    /// Whether the answer was A2A's own.
+    pub confirmed: bool,
+    /// Present where the endpoint asked for credentials, and so showed only that it is there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unconfirmed: Option<bool>,
+    /// In a row. The third makes an endpoint `down`.
+    pub failures: u32,
+    /// Present while the registry seems cut off from most endpoints, and holds their last health.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale: Option<bool>,
+}
+
+impl CheckView {
+    /// `None` before the first probe.
+    pub fn new(instance: &Instance, endpoint: &Endpoint) -> Option<Self> {
+        if endpoint.interface.foreign_loopback {
+            let evidence = "not probed: a loopback address in a card that came from another host".into();
+            let at = instance.record.registered_at;
+            return Some(Self {
+                evidence,
+                latency_ms: None,
+                at,
+                confirmed: false,
+                unconfirmed: None,
+                failures: 0,
+                stale: None,
+            });
+        }
+        instance.latest_check(endpoint).map(|check| Self {
+            evidence: check.evidence,
+            latency_ms: check.latency_ms,
+            at: check.at,
+            confirmed: matches!(check.rank, Rank::Confirmed | Rank::Degraded),
+            unconfirmed: (check.rank == Rank::Unconfirmed).then_some(true),
+            failures: check.failures,
+            stale: check.stale.then_some(true),
+        })
+    }
+}

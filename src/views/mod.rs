@@ -1,0 +1,16 @@
+//! The JSON forms that more than one door shows. They are apart from the stored records, so that either can grow
+//! without the other. A form that only one route uses is beside its handler.
+
+mod agent;
+mod card_url;
+mod event;
+mod instance;
+mod resolved;
+mod validation;
+
+pub use agent::{AgentDetail, AgentItem};
+pub use card_url::CardUrl;
+pub use event::EventView;
+pub use instance::CheckView;
+pub use resolved::Resolved;
+pub use validation::Validation;

@@ -1,0 +1,62 @@
+//! What resolving answers.
+
+use compact_str::CompactString;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::card_url::CardUrl;
+use crate::card::AuthKind;
+use crate::model::{AgentId, Health};
+
+/// An endpoint to call.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Resolved<'a> {
+    #[schema(value_type = AgentId)]
+    agent: &'a AgentId,
+    #[schema(example = "orders-internal-5f0c1e9a")]
+    instance: &'a str,
+    #[schema(example = "https://orders.internal/a2a")]
+    url: &'a str,
+    #[schema(example = "JSONRPC")]
+    binding: &'a str,
+    /// The version that works, which is not always the one that the card claims.
+    #[schema(example = "1.0")]
+    protocol_version: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<&'a str>,
+    #[schema(example = "1.4.0")]
+    version: &'a str,
+    health: Health,
+    #[schema(value_type = Vec<AuthKind>)]
+    auth: &'a [AuthKind],
+    #[schema(value_type = String)]
+    card_url: CardUrl<'a>,
+    /// Only with `q`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    score: Option<f32>,
+    /// Only with `q`. Skill ids, best first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    matched_skills: Option<Vec<CompactString>>,
+}
+
+impl<'a> Resolved<'a> {
+    pub fn new(target: &crate::catalog::Target<'a>, public_url: &'a str) -> Self {
+        let (instance, interface) = (target.instance, target.endpoint.interface);
+        Self {
+            agent: &target.agent.id,
+            instance: instance.id(),
+            url: &interface.url,
+            binding: interface.binding.as_str(),
+            protocol_version: target.endpoint.protocol_version(),
+            tenant: interface.tenant.as_deref(),
+            version: &instance.edition.card.version,
+            health: target.endpoint.rank.health(),
+            auth: &instance.edition.auth,
+            card_url: CardUrl { public_url, agent: &target.agent.id, instance: Some(instance.id()) },
+            score: target.score,
+            matched_skills: target.matched_skills(),
+        }
+    }
+}
