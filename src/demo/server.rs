@@ -4,9 +4,9 @@ use std::{io, net::TcpListener, time::Instant};
 
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::ServerHandle, http::StatusCode, web};
 use ring::digest::{SHA256, digest};
-use serde_json::{Value, json};
 
-use super::agents::{Agent, Generation};
+use super::agents::Agent;
+use crate::protocol::a2a::{Call, Envelope, Error, ErrorKind, Event, Message, Part, Response, Role, new_id};
 
 struct Running {
     agent: &'static Agent,
@@ -14,15 +14,6 @@ struct Running {
     etag: String,
     started: Instant,
 }
-
-/// One error in the terms of both bindings: JSON-RPC code, HTTP status, 1.0's reason, and a message.
-struct Fault(i32, StatusCode, &'static str, &'static str);
-
-const NO_TASK: Fault = Fault(-32001, StatusCode::NOT_FOUND, "TASK_NOT_FOUND", "Task not found");
-const NO_METHOD: Fault = Fault(-32601, StatusCode::NOT_FOUND, "METHOD_NOT_FOUND", "Method not found");
-const NO_TEXT: Fault =
-    Fault(-32602, StatusCode::BAD_REQUEST, "INVALID_PARAMS", "Send a message with a text part");
-const NOT_JSON: Fault = Fault(-32700, StatusCode::BAD_REQUEST, "INVALID_REQUEST", "The body is not JSON");
 
 /// Starts an agent on a free loopback port, and gives its base URL.
 pub fn start(agent: &'static Agent) -> io::Result<(String, ServerHandle)> {
@@ -44,7 +35,7 @@ async fn answer(running: web::Data<Running>, request: HttpRequest, body: web::By
     if agent.is_down(running.started.elapsed()) {
         return HttpResponse::ServiceUnavailable().body("Back in a few seconds.\n");
     }
-    if request.method() == "GET" && request.path() == agent.card_path() {
+    if request.method() == "GET" && request.path() == agent.card_path {
         let etag = ("etag", running.etag.as_str());
         if has("if-none-match", &running.etag) {
             return HttpResponse::NotModified().insert_header(etag).finish();
@@ -63,73 +54,36 @@ async fn answer(running: web::Data<Running>, request: HttpRequest, body: web::By
             .insert_header(challenge)
             .body(format!("Send a valid {header} header.\n"));
     }
-    let body = serde_json::from_slice(&body).map_err(|_| NOT_JSON);
-    match (request.method().as_str(), path) {
-        (method, _) if agent.rest => rest(agent, method, path, body),
-        ("POST", "" | "/") => json_rpc(agent, body),
-        _ => HttpResponse::NotFound().finish(),
-    }
-}
-
-fn json_rpc(agent: &Agent, call: Result<Value, Fault>) -> HttpResponse {
-    let id = call.as_ref().map_or(Value::Null, |call| call["id"].clone());
-    let result =
-        call.and_then(|call| match (agent.generation == Generation::V1_0, call["method"].as_str()) {
-            (true, Some("SendMessage")) | (false, Some("message/send")) => reply(agent, &call["params"]),
-            (true, Some("GetTask" | "CancelTask")) | (false, Some("tasks/get" | "tasks/cancel")) => {
-                Err(NO_TASK)
-            }
-            _ => Err(NO_METHOD),
-        });
-    HttpResponse::Ok().json(match result {
-        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-        Err(Fault(code, _, _, message)) => {
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+    let (envelope, call) = match (request.method().as_str(), path) {
+        (verb, _) if agent.dialect.is_rest() => {
+            Call::read_rest(verb, path, request.query_string(), &body, None)
         }
-    })
-}
-
-fn rest(agent: &Agent, method: &str, path: &str, body: Result<Value, Fault>) -> HttpResponse {
-    let is_current = agent.generation == Generation::V1_0;
-    let result = match path.strip_prefix(if is_current { "/" } else { "/v1/" }) {
-        Some("message:send") if method == "POST" => body.and_then(|body| reply(agent, &body)),
-        Some(path) if path.starts_with("tasks/") => Err(NO_TASK),
-        _ => Err(NO_METHOD),
+        ("POST", "" | "/") => Call::read_json_rpc(&body, None),
+        _ => return HttpResponse::NotFound().finish(),
     };
-    match result {
-        Ok(result) => HttpResponse::Ok().json(result),
-        Err(Fault(_, status, reason, message)) if is_current => {
-            let info = "type.googleapis.com/google.rpc.ErrorInfo";
-            let details = json!([{"@type": info, "reason": reason, "domain": "a2a-protocol.org"}]);
-            let name = if status == StatusCode::NOT_FOUND { "NOT_FOUND" } else { "INVALID_ARGUMENT" };
-            let error =
-                json!({"code": status.as_u16(), "status": name, "message": message, "details": details});
-            HttpResponse::build(status).json(json!({"error": error}))
-        }
-        Err(Fault(code, status, _, message)) => {
-            HttpResponse::build(status).json(json!({"code": code, "message": message}))
-        }
-    }
+    // Each agent speaks one dialect, as most real ones do.
+    let call = if envelope.dialect == agent.dialect { call } else { Err(ErrorKind::MethodNotFound.into()) };
+    let envelope = Envelope { dialect: agent.dialect, ..envelope };
+    let (status, body) = match call.and_then(|call| respond(agent, call)) {
+        Ok(response) => (200, envelope.response(&response)),
+        Err(error) => envelope.error(&error),
+    };
+    HttpResponse::build(StatusCode::from_u16(status).unwrap_or_default())
+        .content_type("application/json")
+        .body(body)
 }
 
-/// Does the agent's work on a message's text, and wraps the answer in the agent's dialect.
-fn reply(agent: &Agent, params: &Value) -> Result<Value, Fault> {
-    let is_current = agent.generation == Generation::V1_0;
-    // 0.3's HTTP+JSON follows its protobuf, where the parts have another name.
-    let parts = if agent.rest && !is_current { "content" } else { "parts" };
-    let sent = params["message"][parts].as_array().into_iter().flatten();
-    let texts: Vec<_> = sent.filter_map(|part| part["text"].as_str()).collect();
-    if texts.is_empty() {
-        return Err(NO_TEXT);
+fn respond(agent: &Agent, call: Call) -> Result<Response, Error> {
+    let message = match call {
+        Call::Send(request) => request.message,
+        Call::GetTask(_) | Call::CancelTask(_) => return Err(ErrorKind::TaskNotFound.into()),
+        _ => return Err(ErrorKind::UnsupportedOperation.into()),
+    };
+    let text = message.text();
+    if text.is_empty() {
+        return Err(ErrorKind::InvalidParams.because("Send a message with a text part"));
     }
-    let text = (agent.work)(&texts.join("\n"));
-    let new_id = || uuid::Uuid::new_v4().to_string();
-    let (id, context) =
-        (new_id(), params["message"]["contextId"].as_str().map_or_else(new_id, str::to_owned));
-    Ok(if is_current || agent.rest {
-        json!({"message": {"messageId": id, "contextId": context, "role": "ROLE_AGENT", parts: [{"text": text}]}})
-    } else {
-        let part = json!({"kind": "text", "text": text});
-        json!({"kind": "message", "messageId": id, "contextId": context, "role": "agent", parts: [part]})
-    })
+    let answer = Message::new(Role::Agent, vec![Part::text(&(agent.work)(&text))]);
+    let context_id = message.context_id.or_else(|| Some(new_id()));
+    Ok(Response::Event(Event::Message(Message { context_id, ..answer })))
 }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{agents::Generation, *};
+use super::*;
 use crate::{
     card::{Binding, Interface},
     egress::{Request, mock::client},
     health::{Verdict, judge},
+    protocol::a2a::Version,
 };
 
 #[actix_web::test]
@@ -18,7 +19,7 @@ async fn every_agent_is_what_its_card_says() {
         // Steady, so that a slow machine does not meet the outage.
         let (base, server) =
             server::start(Box::leak(Box::new(agents::Agent { flaky: false, ..*agent }))).unwrap();
-        let get = || Request::get(format!("{base}{}", agent.card_path()).parse().unwrap());
+        let get = || Request::get(format!("{base}{}", agent.card_path).parse().unwrap());
         let reply = client.send(get()).await.unwrap();
         let again = client.send(get().header("if-none-match", reply.header("etag").unwrap())).await.unwrap();
         assert_eq!(again.status, 304);
@@ -42,7 +43,7 @@ async fn every_agent_is_what_its_card_says() {
         let example = card["skills"][0]["examples"][0].as_str().unwrap();
         let params = |parts: &str| json!({"message": {parts: [{"text": example}]}});
         let call = |method| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params("parts")});
-        let (path, body, answer) = match (rest, agent.generation == Generation::V1_0) {
+        let (path, body, answer) = match (rest, agent.dialect.version() == Version::V1) {
             (true, true) => ("/message:send", params("parts"), "/message/parts/0/text"),
             (true, false) => ("/v1/message:send", params("content"), "/message/content/0/text"),
             (false, true) => ("", call("SendMessage"), "/result/message/parts/0/text"),

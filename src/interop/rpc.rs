@@ -1,16 +1,13 @@
 //! What the JSON-RPC doors have in common.
 
 use actix_web::HttpResponse;
-use serde_json::json;
 
 use crate::http::refusal;
 use crate::model::Problem;
+use crate::protocol::jsonrpc;
 
 /// Turns a JSON-RPC call away before it is read.
 pub fn rpc_refusal(problem: Problem) -> HttpResponse {
-    let code = if problem.code.1 >= 500 { -32603 } else { -32600 };
-    refusal(
-        &problem,
-        &json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": problem.detail}}),
-    )
+    let code = if problem.code.1 >= 500 { jsonrpc::INTERNAL_ERROR } else { jsonrpc::INVALID_REQUEST };
+    refusal(&problem, &jsonrpc::refusal(code, &problem.detail))
 }

@@ -11,10 +11,13 @@ use super::Trouble;
 use crate::cli::client::{Client, Connection, Error};
 use crate::cli::lookup::Filters;
 use crate::cli::output::{self, Format, text};
+use crate::protocol::sse;
 
 /// Three of the registry's keep-alives.
 const SILENCE: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// An event holds one agent with all its instances.
+const MAX_EVENT_BYTES: usize = 256 << 20;
 const GONE: &str = "changes were missed; start again without --since, or with the revision from \
                     `callsign search --json`";
 
@@ -65,18 +68,17 @@ impl Args {
 
     /// Prints events until the stream ends or breaks. One that was cut off is left to the next connection.
     async fn read(&self, mut stream: Response, last_id: &mut Option<String>) -> anyhow::Result<()> {
-        let mut pending = Vec::new();
-        while let Ok(Ok(Some(chunk))) = timeout(SILENCE, stream.chunk()).await {
-            pending.extend(chunk);
-            let Some(end) = pending.windows(2).rposition(|pair| pair == b"\n\n") else { continue };
-            for line in String::from_utf8(pending.drain(..end + 2).collect())?.lines() {
-                match line.split_once(": ") {
-                    Some(("id", id)) if last_id.replace(id.into()).is_none() => {
-                        output::note(format!("Watching from {}.", self.since.as_deref().unwrap_or(id)));
-                    }
-                    Some(("data", event)) => self.print(event)?,
-                    _ => {}
+        let mut decoder = sse::Decoder::new(MAX_EVENT_BYTES);
+        while let Ok(Ok(Some(mut chunk))) = timeout(SILENCE, stream.chunk()).await {
+            loop {
+                let event = decoder.next(&mut chunk)?;
+                if let Some(id) = decoder.last_id()
+                    && last_id.replace(id.into()).is_none()
+                {
+                    output::note(format!("Watching from {}.", self.since.as_deref().unwrap_or(id)));
                 }
+                let Some(event) = event else { break };
+                self.print(&event.data)?;
             }
         }
         Ok(())

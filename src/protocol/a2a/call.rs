@@ -1,0 +1,356 @@
+//! What a caller asks for: read from a request in any dialect, and written as one.
+
+use std::str::FromStr;
+
+use super::read::Reader;
+use super::write::Writer;
+use super::{Dialect, Envelope, Error, ErrorKind, Extras, Message, Method, Version};
+use crate::protocol::Json;
+use crate::protocol::json::{Node, Object, ObjectWriter, write_object};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    Send(SendRequest),
+    Stream(SendRequest),
+    GetTask(TaskRequest),
+    ListTasks(TaskFilter),
+    CancelTask(TaskRequest),
+    Subscribe(TaskRequest),
+    ExtendedCard,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SendRequest {
+    pub message: Message,
+    pub configuration: Configuration,
+    pub extras: Extras,
+}
+
+impl From<Message> for SendRequest {
+    fn from(message: Message) -> Self {
+        Self { message, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Configuration {
+    pub accepted_output_modes: Option<Json>,
+    /// As in 1.0, where 0 asks for no history.
+    pub history_length: Option<u32>,
+    pub return_immediately: bool,
+    /// The caller named a webhook. It is never passed on.
+    pub wants_push: bool,
+    pub extras: Extras,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TaskRequest {
+    pub id: String,
+    /// As in 1.0, where 0 asks for no history.
+    pub history_length: Option<u32>,
+    pub extras: Extras,
+}
+
+impl TaskRequest {
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TaskFilter {
+    pub context_id: Option<String>,
+    pub status: Option<String>,
+    pub status_timestamp_after: Option<String>,
+    pub page_size: Option<u32>,
+    pub page_token: Option<String>,
+    pub history_length: Option<u32>,
+    pub include_artifacts: Option<bool>,
+    pub extras: Extras,
+}
+
+/// A call as an HTTP request.
+#[derive(Debug)]
+pub struct Outbound {
+    pub method: http::Method,
+    /// What follows the path of the interface's URL. Empty for JSON-RPC.
+    pub path: String,
+    pub query: String,
+    /// JSON, or empty.
+    pub body: Vec<u8>,
+}
+
+impl Call {
+    pub fn method(&self) -> Method {
+        match self {
+            Self::Send(_) => Method::Send,
+            Self::Stream(_) => Method::Stream,
+            Self::GetTask(_) => Method::GetTask,
+            Self::ListTasks(_) => Method::ListTasks,
+            Self::CancelTask(_) => Method::CancelTask,
+            Self::Subscribe(_) => Method::Subscribe,
+            Self::ExtendedCard => Method::ExtendedCard,
+        }
+    }
+
+    /// Reads a JSON-RPC request. The versions share no method name, so `asked`, the value of `A2A-Version`,
+    /// only has to be one that is spoken.
+    pub fn read_json_rpc(body: &[u8], asked: Option<&str>) -> (Envelope, Result<Self, Error>) {
+        let asked = Version::asked(asked);
+        let mut envelope =
+            Envelope::new(Dialect::json_rpc(asked.clone().ok().flatten().unwrap_or(Version::V03)));
+        let call = parse(body).and_then(|request| {
+            let mut request = request.into_object().unwrap_or_default();
+            let is_id =
+                |id: &Node| id.scalar().is_some_and(|text| id.is_string() || text.parse::<f64>().is_ok());
+            envelope.id = request.take("id").filter(is_id).map(Node::into_json);
+            let name = request.take("method").filter(Node::is_string);
+            let name = name.as_ref().and_then(Node::scalar);
+            let version =
+                name.as_ref().map(|name| if name.contains('/') { Version::V03 } else { Version::V1 });
+            envelope.dialect = version.map_or(envelope.dialect, Dialect::json_rpc);
+            let is_json_rpc = request.get("jsonrpc").and_then(Node::scalar).is_some_and(|it| it == "2.0");
+            let Some(name) = name.filter(|_| is_json_rpc) else {
+                return Err(
+                    ErrorKind::InvalidRequest.because("Send one JSON-RPC 2.0 request with a `method`.")
+                );
+            };
+            asked?;
+            let method = Method::from_name(&name, envelope.dialect.version())?;
+            envelope.method = Some(method);
+            Self::read(method, request.take_object("params").unwrap_or_default(), None, envelope.dialect)
+        });
+        (envelope, call)
+    }
+
+    /// Reads an HTTP+JSON request. `path` is what follows the interface's URL, and tells the version.
+    pub fn read_rest(
+        verb: &str,
+        path: &str,
+        query: &str,
+        body: &[u8],
+        asked: Option<&str>,
+    ) -> (Envelope, Result<Self, Error>) {
+        let mut envelope = Envelope::for_rest(path);
+        let call = Version::asked(asked).and_then(|_| {
+            let version = envelope.dialect.version();
+            let path = if version == Version::V03 { &path["/v1".len()..] } else { path };
+            let (method, task) = Method::from_route(verb, path, version)?;
+            envelope.method = Some(method);
+            let params = match body.trim_ascii() {
+                [] => Object::from_query(query),
+                body => parse(body)?.into_object().unwrap_or_default(),
+            };
+            let mut call = Self::read(method, params, Some(task), envelope.dialect)?;
+            // A query's other parameters, such as the version or a key, are not members of the call.
+            match &mut call {
+                Self::GetTask(TaskRequest { extras, .. })
+                | Self::Subscribe(TaskRequest { extras, .. })
+                | Self::CancelTask(TaskRequest { extras, .. })
+                | Self::ListTasks(TaskFilter { extras, .. })
+                    if body.trim_ascii().is_empty() =>
+                {
+                    *extras = Extras::default();
+                }
+                _ => {}
+            }
+            Ok(call)
+        });
+        (envelope, call)
+    }
+
+    fn read(
+        method: Method,
+        mut params: Object,
+        task: Option<String>,
+        dialect: Dialect,
+    ) -> Result<Self, Error> {
+        let reader = Reader { dialect, repairs: false };
+        params.take("tenant");
+        Ok(match method {
+            Method::Send => Self::Send(SendRequest::read(params, reader)?),
+            Method::Stream => Self::Stream(SendRequest::read(params, reader)?),
+            Method::GetTask => Self::GetTask(TaskRequest::read(params, task, reader)?),
+            Method::CancelTask => Self::CancelTask(TaskRequest::read(params, task, reader)?),
+            Method::Subscribe => Self::Subscribe(TaskRequest::read(params, task, reader)?),
+            Method::ListTasks => Self::ListTasks(TaskFilter::read(params, reader)?),
+            Method::ExtendedCard => Self::ExtendedCard,
+        })
+    }
+
+    /// The request for an interface. `id` is JSON-RPC's, and `tenant` counts only in 1.0.
+    pub fn write(&self, dialect: Dialect, tenant: Option<&str>, id: &str) -> Outbound {
+        let (version, writer) = (dialect.version(), Writer(dialect));
+        let tenant = tenant.filter(|tenant| version == Version::V1 && !tenant.is_empty());
+        let params = |out: &mut ObjectWriter| match self {
+            Self::Send(request) | Self::Stream(request) => request.write(out, writer),
+            Self::GetTask(task) | Self::CancelTask(task) | Self::Subscribe(task) => task.write(out, writer),
+            Self::ListTasks(filter) => filter.write(out, writer),
+            Self::ExtendedCard => {}
+        };
+        let mut body = Vec::with_capacity(512);
+        if !dialect.is_rest() {
+            write_object(&mut body, |out| {
+                out.value("jsonrpc", "2.0");
+                out.value("id", id);
+                out.value("method", self.method().name(version));
+                out.object("params", |out| {
+                    out.optional("tenant", &tenant);
+                    params(out);
+                });
+            });
+            return Outbound { method: http::Method::POST, path: String::new(), query: String::new(), body };
+        }
+        let task = match self {
+            Self::GetTask(task) | Self::CancelTask(task) | Self::Subscribe(task) => task.id.as_str(),
+            _ => "",
+        };
+        let (method, path) = self.method().route(version, tenant, task);
+        if method == http::Method::GET {
+            return Outbound { method, path, query: as_query(&Json::object(params)), body: Vec::new() };
+        }
+        write_object(&mut body, params);
+        Outbound { method, path, query: String::new(), body }
+    }
+}
+
+impl SendRequest {
+    fn read(mut params: Object, reader: Reader) -> Result<Self, Error> {
+        // `request` is the field's name in 0.3's protobuf.
+        let message = params.take_object("message").or(params.take_object("request"));
+        let mut message = reader.message(message.ok_or_else(|| invalid("Send a `message` with `parts`."))?);
+        // Some clients put the ids beside the message. Left there, they would reach the agent unchecked.
+        message.task_id = message.task_id.or(params.take_text("taskId"));
+        message.context_id = message.context_id.or(params.take_text("contextId"));
+        let configuration = params.take_object("configuration").map(|it| Configuration::read(it, reader));
+        Ok(Self {
+            message,
+            configuration: configuration.transpose()?.unwrap_or_default(),
+            extras: reader.extras(params),
+        })
+    }
+
+    fn write(&self, out: &mut ObjectWriter, writer: Writer) {
+        out.object("message", |out| writer.message(out, &self.message));
+        if writer.0.version() == Version::V03 || self.configuration != Configuration::default() {
+            out.object("configuration", |out| self.configuration.write(out, writer));
+        }
+        writer.extras(out, &self.extras);
+    }
+}
+
+impl Configuration {
+    fn read(mut object: Object, reader: Reader) -> Result<Self, Error> {
+        // Protobuf leaves out a `blocking` that is false.
+        let blocking = object.take_flag("blocking").unwrap_or(reader.dialect != Dialect::Rest03);
+        let webhooks = ["pushNotificationConfig", "pushNotification", "taskPushNotificationConfig"];
+        Ok(Self {
+            accepted_output_modes: object
+                .take_json("acceptedOutputModes")
+                .filter(|modes| modes.as_str() != "[]"),
+            history_length: history_length(&mut object, reader)?,
+            return_immediately: object.take_flag("returnImmediately").unwrap_or(!blocking),
+            wants_push: webhooks.map(|name| object.take(name).is_some()).contains(&true),
+            extras: reader.extras(object),
+        })
+    }
+
+    fn write(&self, out: &mut ObjectWriter, writer: Writer) {
+        out.json("acceptedOutputModes", &self.accepted_output_modes);
+        write_history_length(out, self.history_length, writer);
+        match writer.0.version() {
+            Version::V1 => out.optional("returnImmediately", &self.return_immediately.then_some(true)),
+            Version::V03 => out.value("blocking", &!self.return_immediately),
+        }
+        // Up to 0.2.5 the member is required.
+        if writer.0 == Dialect::Rpc03 && self.accepted_output_modes.is_none() {
+            out.json("acceptedOutputModes", &Json::array([]));
+        }
+        writer.extras(out, &self.extras);
+    }
+}
+
+impl TaskRequest {
+    fn read(mut params: Object, in_path: Option<String>, reader: Reader) -> Result<Self, Error> {
+        let name = params.take_text("name").map(|name| name.trim_start_matches("tasks/").to_owned());
+        let id = in_path.or(params.take_text("id")).or(params.take_text("taskId")).or(name);
+        Ok(Self {
+            id: id.ok_or_else(|| invalid("Give the task's `id`."))?,
+            history_length: history_length(&mut params, reader)?,
+            extras: reader.extras(params),
+        })
+    }
+
+    fn write(&self, out: &mut ObjectWriter, writer: Writer) {
+        write_history_length(out, self.history_length, writer);
+        if !writer.0.is_rest() {
+            out.value("id", &self.id);
+        }
+        if writer.0 != Dialect::Rest03 {
+            writer.extras(out, &self.extras);
+        }
+    }
+}
+
+impl TaskFilter {
+    fn read(mut params: Object, reader: Reader) -> Result<Self, Error> {
+        Ok(Self {
+            context_id: params.take_text("contextId"),
+            status: params.take_text("status"),
+            status_timestamp_after: params.take_text("statusTimestampAfter"),
+            page_size: number(&mut params, "pageSize")?,
+            page_token: params.take_text("pageToken"),
+            history_length: history_length(&mut params, reader)?,
+            include_artifacts: params.take_flag("includeArtifacts"),
+            extras: reader.extras(params),
+        })
+    }
+
+    fn write(&self, out: &mut ObjectWriter, writer: Writer) {
+        out.optional("contextId", &self.context_id);
+        out.optional("status", &self.status);
+        out.optional("statusTimestampAfter", &self.status_timestamp_after);
+        out.optional("pageSize", &self.page_size);
+        out.optional("pageToken", &self.page_token);
+        write_history_length(out, self.history_length, writer);
+        out.optional("includeArtifacts", &self.include_artifacts);
+        writer.extras(out, &self.extras);
+    }
+}
+
+fn parse(body: &[u8]) -> Result<Node<'_>, Error> {
+    Node::parse(body).map_err(|error| ErrorKind::Parse.because(format!("The body is not JSON: {error}.")))
+}
+
+fn invalid(message: &str) -> Error {
+    ErrorKind::InvalidParams.because(message)
+}
+
+fn number<T: FromStr>(object: &mut Object, name: &str) -> Result<Option<T>, Error> {
+    let read = |value: Node| value.scalar()?.trim_end_matches(".0").parse().ok();
+    let wrong = || invalid(&format!("`{name}` must be a whole number that is not negative."));
+    object.take(name).map(|value| read(value).ok_or_else(wrong)).transpose()
+}
+
+/// In 0.3, a length of 0 sets no limit.
+fn history_length(object: &mut Object, reader: Reader) -> Result<Option<u32>, Error> {
+    Ok(number(object, "historyLength")?
+        .filter(|length| *length > 0 || reader.dialect.version() == Version::V1))
+}
+
+/// 0.3 cannot ask for no history, so it asks for the least.
+fn write_history_length(out: &mut ObjectWriter, length: Option<u32>, writer: Writer) {
+    let least = u32::from(writer.0.version() == Version::V03);
+    out.optional("historyLength", &length.map(|length| length.max(least)));
+}
+
+/// The members of `params` that a query can hold.
+fn as_query(params: &Json) -> String {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    for (name, value) in params.members().unwrap_or_default().into_members() {
+        if let Some(text) = Node::Raw(value.as_str().into()).scalar() {
+            query.append_pair(&name, &text);
+        }
+    }
+    query.finish()
+}

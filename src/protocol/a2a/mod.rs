@@ -1,0 +1,31 @@
+//! A2A on the wire. Calls and responses are read leniently from any [`Dialect`] into one model, and written
+//! strictly in any other.
+
+mod call;
+mod dialect;
+mod error;
+mod method;
+mod objects;
+mod read;
+mod response;
+mod sequence;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use call::{Call, Configuration, Outbound, SendRequest, TaskFilter, TaskRequest};
+pub use dialect::{Dialect, Version};
+pub use error::{Error, ErrorKind};
+pub use method::Method;
+pub use objects::*;
+pub use response::{Envelope, Response, Unreadable};
+pub use sequence::{Sequence, Start};
+
+pub const CARD_PATH: &str = "/.well-known/agent-card.json";
+/// Where agents served their card up to 0.2.
+pub const OLD_CARD_PATH: &str = "/.well-known/agent.json";
+
+pub const VERSION_HEADER: &str = "a2a-version";
+pub const EXTENSIONS_HEADER: &str = "a2a-extensions";
+/// The name of [`EXTENSIONS_HEADER`] in 0.3.
+pub const OLD_EXTENSIONS_HEADER: &str = "x-a2a-extensions";

@@ -1,0 +1,175 @@
+//! What an agent answers: read from a reply or an event in any dialect, and written as one.
+
+use super::read::Reader;
+use super::write::Writer;
+use super::{Dialect, Error, Event, IdKind, Ids, Method, Task, TaskPage};
+use crate::protocol::json::{Node, Object, ObjectWriter, write_object};
+use crate::protocol::{Json, sse};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Response {
+    /// The answer to a send.
+    Event(Event),
+    Task(Task),
+    Tasks(TaskPage),
+    /// The extended card, unread.
+    Card(Json),
+}
+
+/// Why a reply or an event holds no response.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unreadable {
+    /// The agent answered with an error.
+    Error(Error),
+    NotA2a,
+    NotJson,
+}
+
+impl Response {
+    /// Reads the body of the reply to a call of `method`, which came with the HTTP `status`.
+    pub fn read(method: Method, dialect: Dialect, status: u16, body: &[u8]) -> Result<Self, Unreadable> {
+        let (reader, mut result) = (Reader { dialect, repairs: true }, result(dialect, status, body)?);
+        let response = match method {
+            Method::Send | Method::Stream | Method::Subscribe => reader.event(result).map(Self::Event),
+            Method::GetTask | Method::CancelTask => match reader.event(result) {
+                Some(Event::Task(task)) => Some(Self::Task(task)),
+                _ => None,
+            },
+            Method::ListTasks => task_page(result, reader).map(Self::Tasks),
+            Method::ExtendedCard => {
+                let card = result.take_json("agentCard");
+                Some(Self::Card(card.unwrap_or_else(|| Node::Object(result).into_json())))
+            }
+        };
+        response.ok_or(Unreadable::NotA2a)
+    }
+}
+
+impl Event {
+    pub fn read(dialect: Dialect, event: &sse::Event) -> Result<Self, Unreadable> {
+        let status = if event.event == "error" { 500 } else { 200 };
+        let result = result(dialect, status, event.data.as_bytes())?;
+        Reader { dialect, repairs: true }.event(result).ok_or(Unreadable::NotA2a)
+    }
+}
+
+impl Ids for Response {
+    fn visit_ids(&mut self, visit: &mut impl FnMut(IdKind, &mut String)) {
+        match self {
+            Self::Event(event) => event.visit_ids(visit),
+            Self::Task(task) => task.visit_ids(visit),
+            Self::Tasks(page) => page.tasks.iter_mut().for_each(|task| task.visit_ids(visit)),
+            Self::Card(_) => {}
+        }
+    }
+}
+
+/// The result, with or without JSON-RPC's envelope around it.
+fn result(dialect: Dialect, status: u16, body: &[u8]) -> Result<Object<'_>, Unreadable> {
+    let failure = |error| Error::read(error, status, dialect).map_or(Unreadable::NotA2a, Unreadable::Error);
+    let mut body = match Node::parse(body).map_err(|_| Unreadable::NotJson)? {
+        Node::Object(body) => body,
+        // The .NET SDK's error is a bare string.
+        text if text.is_string() && status >= 400 => {
+            let error = Json::object(|out| out.json("message", &text.into_json()));
+            return Err(failure(error.members().unwrap_or_default()));
+        }
+        _ => return Err(Unreadable::NotA2a),
+    };
+    let is_error = status >= 400 || !(body.has("result") || body.has("status"));
+    if is_error && let Some(error) = body.take_json("error").filter(Json::is_object) {
+        return Err(failure(error.members().unwrap_or_default()));
+    }
+    match body.take("result") {
+        _ if status >= 300 => Err(failure(body)),
+        Some(result) => result.into_object().ok_or(Unreadable::NotA2a),
+        None if body.has("jsonrpc") => Err(Unreadable::NotA2a),
+        None => Ok(body),
+    }
+}
+
+fn task_page(mut page: Object, reader: Reader) -> Option<TaskPage> {
+    // Protobuf writes an empty page as an empty object.
+    if !(page.is_empty() || page.has("tasks") || page.has("pageSize") || page.has("nextPageToken")) {
+        return None;
+    }
+    let tasks = page.take_items("tasks").into_iter().map(|task| reader.task(task.into_object()?));
+    let tasks: Vec<Task> = tasks.collect::<Option<_>>()?;
+    let mut count =
+        |name| page.take_text(name).and_then(|text| text.parse().ok()).unwrap_or(tasks.len() as u64);
+    let (page_size, total_size) = (count("pageSize"), count("totalSize"));
+    let next_page_token = page.take_text("nextPageToken");
+    Some(TaskPage { tasks, next_page_token, page_size, total_size, extras: reader.extras(page) })
+}
+
+/// How to answer one request.
+#[derive(Clone, Debug)]
+pub struct Envelope {
+    pub dialect: Dialect,
+    /// The id of a JSON-RPC request.
+    pub id: Option<Json>,
+    /// Absent where the request names none that is known.
+    pub method: Option<Method>,
+}
+
+impl Envelope {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, id: None, method: None }
+    }
+
+    /// For a request to a path of HTTP+JSON, below the interface's URL.
+    pub fn for_rest(path: &str) -> Self {
+        Self::new(if path.starts_with("/v1/") { Dialect::Rest03 } else { Dialect::Rest1 })
+    }
+
+    pub fn response(&self, response: &Response) -> Vec<u8> {
+        let (writer, mut body) = (Writer(self.dialect), Vec::with_capacity(1024));
+        self.result(&mut body, |out| match response {
+            Response::Event(event) => writer.event(out, event),
+            Response::Task(task) => writer.task(out, task),
+            Response::Card(card) => out.members(&card.members().unwrap_or_default().into_members()),
+            Response::Tasks(page) => {
+                out.objects("tasks", &page.tasks, |out, task| writer.task(out, task));
+                out.value("nextPageToken", page.next_page_token.as_deref().unwrap_or_default());
+                out.value("pageSize", &page.page_size);
+                out.value("totalSize", &page.total_size);
+                writer.extras(out, &page.extras);
+            }
+        });
+        body
+    }
+
+    /// The HTTP status and the body.
+    pub fn error(&self, error: &Error) -> (u16, Vec<u8>) {
+        let mut body = Vec::new();
+        self.enclose(&mut body, |out| error.write(out, self.dialect));
+        (error.http_status(self.dialect), body)
+    }
+
+    /// A server-sent event.
+    pub fn event(&self, event: &Event) -> Vec<u8> {
+        sse::json_event(None, |out| self.result(out, |out| Writer(self.dialect).event(out, event)))
+    }
+
+    /// The server-sent event that ends a stream which failed.
+    pub fn error_event(&self, error: &Error) -> Vec<u8> {
+        sse::json_event(self.dialect.is_rest().then_some("error"), |out| out.extend(self.error(error).1))
+    }
+
+    fn result(&self, out: &mut Vec<u8>, write: impl FnOnce(&mut ObjectWriter)) {
+        self.enclose(
+            out,
+            |out| if self.dialect.is_rest() { write(out) } else { out.object("result", write) },
+        );
+    }
+
+    fn enclose(&self, out: &mut Vec<u8>, write: impl FnOnce(&mut ObjectWriter)) {
+        write_object(out, |out| {
+            if !self.dialect.is_rest() {
+                out.value("jsonrpc", "2.0");
+                out.name("id").extend_from_slice(self.id.as_ref().map_or("null", Json::as_str).as_bytes());
+            }
+            write(out);
+        });
+    }
+}

@@ -1,0 +1,312 @@
+//! Whatever an agent sends for one call, as the stream that A2A prescribes: either one message, or a task
+//! followed by its updates, of which only the last ends it.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{DefaultHasher, Hasher};
+use std::time::Duration;
+
+use super::objects::*;
+
+/// How long the last update is held back, for agents that send the whole task after it.
+const AFTER_THE_END: Duration = Duration::from_millis(250);
+/// How long a message is held back, for agents that send an answer as several messages.
+const BETWEEN_MESSAGES: Duration = Duration::from_secs(3);
+/// Bounds the memory of an endless stream. Further artifacts are passed on as they come.
+const MAX_TRACKED_ARTIFACTS: usize = 1024;
+
+/// What the caller knows of the task when the stream begins.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    NewTask,
+    /// The caller sent a message to a task.
+    FollowUp,
+    Subscription,
+}
+
+pub struct Sequence {
+    start: Start,
+    task_id: String,
+    context_id: Option<String>,
+    /// The task's last status, with a digest of its message. `None` before the first event about a task.
+    status: Option<(State, u64)>,
+    /// The agent has sent its last update.
+    is_over: bool,
+    /// A digest of each artifact's content so far, by a digest of its id.
+    artifacts: HashMap<u64, DefaultHasher>,
+    /// Whether [`Self::artifacts`] began with the task, or with a snapshot of it.
+    knows_all_artifacts: bool,
+    /// The last event was a message, which some agents end a task with.
+    ends_in_message: bool,
+    held_message: Option<Box<Message>>,
+    held_update: Option<Box<StatusUpdate>>,
+    ready: VecDeque<Event>,
+}
+
+impl Sequence {
+    pub fn new(start: Start) -> Self {
+        Self {
+            start,
+            task_id: String::new(),
+            context_id: None,
+            status: None,
+            is_over: false,
+            artifacts: HashMap::new(),
+            knows_all_artifacts: start == Start::NewTask,
+            ends_in_message: false,
+            held_message: None,
+            held_update: None,
+            ready: VecDeque::new(),
+        }
+    }
+
+    /// The next event for the caller.
+    pub fn pop(&mut self) -> Option<Event> {
+        self.ready.pop_front()
+    }
+
+    /// How long to wait for more before [`Self::finish`]. `None` while more has to come.
+    pub fn patience(&self) -> Option<Duration> {
+        self.is_over.then_some(AFTER_THE_END).or(self.held_message.as_ref().map(|_| BETWEEN_MESSAGES))
+    }
+
+    /// Whether all events so far were messages, which are being joined into one.
+    pub fn holds_message(&self) -> bool {
+        self.held_message.is_some()
+    }
+
+    /// The task, if the agent is still at work on it.
+    pub fn active_task(&self) -> Option<&str> {
+        let is_active = self.status.is_some_and(|(state, _)| state.is_active());
+        Some(self.task_id.as_str()).filter(|id| is_active && !id.is_empty())
+    }
+
+    /// Takes an event of the agent, or a task that was polled.
+    pub fn push(&mut self, event: Event) {
+        self.ends_in_message = matches!(event, Event::Message(_));
+        match event {
+            Event::Message(message) => self.message(message),
+            Event::Task(task) if self.status.is_none() => self.open(task),
+            Event::Task(task) => self.snapshot(task),
+            Event::Status(update) => {
+                self.introduce(&update.task_id, &update.context_id);
+                self.status_update(update);
+            }
+            Event::Artifact(update) => {
+                self.introduce(&update.task_id, &update.context_id);
+                self.artifact_update(update);
+            }
+        }
+    }
+
+    /// Releases what was held back, since the agent's stream has ended.
+    pub fn finish(&mut self) {
+        if std::mem::take(&mut self.ends_in_message) && self.active_task().is_some() {
+            self.status_update(StatusUpdate { status: State::Completed.into(), ..Default::default() });
+        }
+        self.ready.extend(self.held_message.take().map(|message| Event::Message(*message)));
+        self.ready.extend(self.held_update.take().map(|update| Event::Status(*update)));
+    }
+
+    fn open(&mut self, task: Task) {
+        let state = task.status.state;
+        (self.task_id, self.context_id) = (task.id.clone(), task.context_id.clone());
+        self.status = Some(fingerprint(&task.status));
+        // Before a follow-up has been read, the task still waits for it.
+        self.is_over = state.is_terminal() || (state == State::InputRequired && self.start == Start::NewTask);
+        self.knows_all_artifacts = true;
+        task.artifacts.iter().for_each(|artifact| self.track(artifact, false));
+        self.ready.push_back(Event::Task(task));
+        self.release_message();
+    }
+
+    /// Announces a task whose first event is an update.
+    fn introduce(&mut self, task_id: &str, context_id: &Option<String>) {
+        if self.status.is_some() {
+            return;
+        }
+        (self.task_id, self.context_id) = (task_id.into(), context_id.clone());
+        if self.start == Start::NewTask {
+            let (id, context_id) = (task_id.into(), context_id.clone());
+            return self.open(Task { id, context_id, status: State::Submitted.into(), ..Task::default() });
+        }
+        self.status = Some(fingerprint(&State::Working.into()));
+        self.release_message();
+    }
+
+    fn release_message(&mut self) {
+        if let Some(message) = self.held_message.take() {
+            self.message(*message);
+        }
+    }
+
+    /// Clients stop at a message, or fail on it, so one within a task's stream becomes an artifact.
+    fn message(&mut self, message: Message) {
+        let is_echo = |message: &Message| message.role == Some(Role::User);
+        match &mut self.held_message {
+            Some(held) if !is_echo(held) && !is_echo(&message) => join(&mut held.parts, message.parts),
+            Some(_) if is_echo(&message) => {}
+            held if self.status.is_none() => *held = Some(Box::new(message)),
+            _ if is_echo(&message) => {}
+            _ => {
+                let Message { id, parts, extensions, extras, .. } = message;
+                let artifact = Artifact {
+                    id: id.unwrap_or_else(new_id),
+                    parts,
+                    extensions,
+                    extras,
+                    ..Default::default()
+                };
+                let append = self.artifacts.contains_key(&digest_of_id(&artifact));
+                self.artifact_update(ArtifactUpdate { artifact, append, ..Default::default() });
+            }
+        }
+    }
+
+    /// Clients refuse a second task, so only what it changes goes on.
+    fn snapshot(&mut self, mut task: Task) {
+        for artifact in task.artifacts {
+            let known = self.artifacts.get(&digest_of_id(&artifact)).map(Hasher::finish);
+            if known != Some(digest(DefaultHasher::new(), &artifact.parts).finish()) {
+                self.artifact_update(ArtifactUpdate { artifact, last_chunk: true, ..Default::default() });
+            }
+        }
+        // An answer or a cause of failure that stands only in the history would be lost with it.
+        let state = task.status.state;
+        if task.status.message.is_none()
+            && !state.is_active()
+            && (self.artifacts.is_empty() || state != State::Completed)
+        {
+            task.status.message =
+                task.history.pop().filter(|last| last.role == Some(Role::Agent)).map(Box::new);
+        }
+        let is_news = self.status.is_some_and(|(before, words)| {
+            before != state || (task.status.message.is_some() && words != fingerprint(&task.status).1)
+        });
+        if is_news {
+            self.status_update(StatusUpdate {
+                status: task.status,
+                extras: task.extras,
+                ..Default::default()
+            });
+        }
+    }
+
+    fn status_update(&mut self, mut update: StatusUpdate) {
+        let state = update.status.state;
+        let has_ended = self.status.is_some_and(|(before, _)| before.is_terminal());
+        if has_ended && !(state.is_terminal() && self.held_update.is_some()) {
+            return;
+        }
+        self.fill_ids(&mut update.task_id, &mut update.context_id);
+        self.status = Some(fingerprint(&update.status));
+        update.is_final &= !state.is_active();
+        let asks = state == State::InputRequired && self.start != Start::Subscription;
+        self.is_over = update.is_final || state.is_terminal() || asks;
+        if let Some(earlier) = self.held_update.take() {
+            match has_ended || earlier.status.state == state {
+                true => update.status.message = update.status.message.or(earlier.status.message),
+                false => self.ready.push_back(Event::Status(*earlier)),
+            }
+        }
+        match self.is_over {
+            true => self.held_update = Some(Box::new(update)),
+            false => self.ready.push_back(Event::Status(update)),
+        }
+    }
+
+    fn artifact_update(&mut self, mut update: ArtifactUpdate) {
+        self.fill_ids(&mut update.task_id, &mut update.context_id);
+        // Clients drop a chunk that is to be appended to nothing.
+        if self.knows_all_artifacts && !self.artifacts.contains_key(&digest_of_id(&update.artifact)) {
+            update.append = false;
+        }
+        self.track(&update.artifact, update.append);
+        self.ready.push_back(Event::Artifact(update));
+    }
+
+    fn track(&mut self, artifact: &Artifact, append: bool) {
+        let id = digest_of_id(artifact);
+        let earlier = self.artifacts.remove(&id).filter(|_| append).unwrap_or_default();
+        match self.artifacts.len() < MAX_TRACKED_ARTIFACTS {
+            true => drop(self.artifacts.insert(id, digest(earlier, &artifact.parts))),
+            false => self.knows_all_artifacts = false,
+        }
+    }
+
+    fn fill_ids(&self, task_id: &mut String, context_id: &mut Option<String>) {
+        if task_id.is_empty() {
+            task_id.clone_from(&self.task_id);
+        }
+        if context_id.is_none() {
+            context_id.clone_from(&self.context_id);
+        }
+    }
+}
+
+impl Event {
+    /// Adds the next event of a [`Sequence`] to the answer so far, which is a task or a message.
+    pub fn fold(answer: Option<Self>, event: Self) -> Self {
+        let task = |id: String, context_id| match answer {
+            Some(Self::Task(task)) => task,
+            _ => Task { id, context_id, status: State::Working.into(), ..Task::default() },
+        };
+        match event {
+            Self::Task(_) | Self::Message(_) => event,
+            Self::Status(update) => {
+                let mut task = task(update.task_id, update.context_id);
+                let earlier = std::mem::replace(&mut task.status, update.status);
+                task.history.extend(earlier.message.map(|message| *message));
+                task.extras.metadata = task.extras.metadata.or(update.extras.metadata);
+                Self::Task(task)
+            }
+            Self::Artifact(update) => {
+                let mut task = task(update.task_id, update.context_id);
+                match task.artifacts.iter_mut().rfind(|known| known.id == update.artifact.id) {
+                    Some(known) if update.append => join(&mut known.parts, update.artifact.parts),
+                    Some(known) => *known = update.artifact,
+                    None => task.artifacts.push(update.artifact),
+                }
+                Self::Task(task)
+            }
+        }
+    }
+}
+
+/// Appends a chunk's parts. A text that was cut into chunks becomes one part again.
+fn join(parts: &mut Vec<Part>, chunk: Vec<Part>) {
+    let mut chunk = chunk.into_iter().peekable();
+    if let (Some(last), Some(next)) = (parts.last_mut(), chunk.peek())
+        && (&last.media_type, &last.filename, &last.extras)
+            == (&next.media_type, &next.filename, &next.extras)
+        && let (Content::Text(text), Content::Text(more)) = (&mut last.content, &next.content)
+    {
+        text.append_string(more);
+        chunk.next();
+    }
+    parts.extend(chunk);
+}
+
+/// The digest is the same however a text is cut into parts.
+fn digest(mut hasher: DefaultHasher, parts: &[Part]) -> DefaultHasher {
+    for part in parts {
+        match &part.content {
+            Content::Text(text) => hasher.write(text.text().unwrap_or_default().as_bytes()),
+            Content::Bytes(json) | Content::Url(json) | Content::Data(json) => {
+                hasher.write(json.as_str().as_bytes())
+            }
+            Content::Unknown => {}
+        }
+    }
+    hasher
+}
+
+fn digest_of_id(artifact: &Artifact) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(artifact.id.as_bytes());
+    hasher.finish()
+}
+
+fn fingerprint(status: &Status) -> (State, u64) {
+    let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
+    (status.state, digest(DefaultHasher::new(), parts).finish())
+}
