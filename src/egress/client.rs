@@ -2,70 +2,57 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
 use bytes::Bytes;
-use http::{HeaderMap, Method, header};
-use http_body_util::BodyExt;
-use reqwest::{Response, redirect};
-use url::{Host, Url};
+use http::{HeaderMap, HeaderValue, Method, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use tower::ServiceExt;
+use tower_http::decompression::{Decompression, DecompressionBody};
+use url::{Host, Position, Url};
 
 use super::{
-    Error, Reply, Request, Settings,
+    Error, Guard, Pool, Reply, Request, Settings, Transport, USER_AGENT,
     credentials::{Credentials, may_follow},
     events::Events,
+    guard::Peer,
     policy::Refusal,
-    resolver::{Resolver, working},
-    tls_builder,
+    proxy::basic_auth,
+    resolver::working,
 };
 
 const MAX_REDIRECTS: usize = 5;
+/// A connection serves follow-up requests and busy hosts, but is not kept from one round of probes to the
+/// next: that would cost a socket and its buffers for every endpoint.
+const POOL: Pool = Pool { idle_timeout: Duration::from_secs(1), max_idle_per_host: 4, http2_only: false };
 
+type Response = http::Response<DecompressionBody<Incoming>>;
+
+/// The client of crawls and probes. It alone carries `credentials-file` and the client certificate.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
 struct Inner {
-    resolver: Resolver,
+    guard: Guard,
     credentials: Credentials,
-    negotiating: reqwest::Client,
-    http2: reqwest::Client,
+    negotiating: Transport,
+    http2: Transport,
 }
 
 impl Client {
     pub fn new(settings: &Settings, listens_on_loopback: bool) -> anyhow::Result<Self> {
-        let resolver = Resolver::new(settings.egress.clone(), listens_on_loopback);
-        let guarded = || -> anyhow::Result<_> {
-            Ok(tls_builder(settings)?
-                .dns_resolver(resolver.clone())
-                // A proxy would resolve the target out of the guard's sight.
-                .no_proxy()
-                .redirect(redirect::Policy::none())
-                // Shared out among a name's addresses, so that a silent one leaves time for the next.
-                .connect_timeout(Duration::from_secs(8))
-                // A connection serves follow-up requests and busy hosts, but is not kept from one round of
-                // probes to the next: that would cost a socket and its buffers for every endpoint.
-                .pool_idle_timeout(Duration::from_secs(1))
-                .pool_max_idle_per_host(4)
-                // A busy host's HTTP/2 connection never idles, so only a ping shows that it has died.
-                .http2_keep_alive_interval(Duration::from_secs(10))
-                .http2_keep_alive_timeout(Duration::from_secs(5)))
-        };
-        let unusable = "cannot set up TLS; check --ca-file, and that --client-key belongs to --client-cert";
+        let guard = Guard::new(settings, listens_on_loopback)?.identified(settings)?;
+        let credentials = settings.credentials_file.as_deref().map(Credentials::load).transpose()?;
         Ok(Self(Arc::new(Inner {
-            credentials: settings
-                .credentials_file
-                .as_deref()
-                .map(Credentials::load)
-                .transpose()?
-                .unwrap_or_default(),
-            negotiating: guarded()?.build().context(unusable)?,
-            http2: guarded()?.http2_prior_knowledge().build().context(unusable)?,
-            resolver,
+            credentials: credentials.unwrap_or_default(),
+            negotiating: Transport::new(&guard, POOL),
+            http2: Transport::new(&guard, Pool { http2_only: true, ..POOL }),
+            guard,
         })))
     }
 
     /// Whether `egress` is `none`.
     pub fn is_off(&self) -> bool {
-        self.0.resolver.is_off()
+        self.0.guard.is_off()
     }
 
     pub async fn send(&self, request: Request) -> Result<Reply, Error> {
@@ -84,26 +71,34 @@ impl Client {
         let mut headers = headers?;
         let mut credentials = self.0.credentials.for_url(&url);
         let transport = if http2 { &self.0.http2 } else { &self.0.negotiating };
-        for _ in 0..=MAX_REDIRECTS {
-            // An IP literal never reaches the connector's resolver, so every hop is judged here too.
-            let resolved = self.0.resolver.permitted(web_host(&url)?).await?;
-            let mut hop = transport.request(method.clone(), url.clone()).headers(headers.clone());
-            if let Some(credentials) = credentials {
-                hop = hop.headers(credentials.clone());
-            }
-            if let Some(body) = &body {
-                hop = hop.body(body.clone());
-            }
-            let response = hop.send().await?;
+        let mut redirects = Vec::new();
+        while redirects.len() <= MAX_REDIRECTS {
+            let resolved = self.0.guard.judge(web_host(&url)?).await?;
+            let mut hop = http::Request::new(Full::new(body.clone().unwrap_or_default()));
+            *hop.method_mut() = method.clone();
+            *hop.uri_mut() = uri_of(&url)?;
+            *hop.headers_mut() = default_headers(&url);
+            hop.headers_mut().extend(headers.clone());
+            hop.headers_mut().extend(credentials.cloned().unwrap_or_default());
+            let response = send_hop(transport, hop).await?;
             let status = response.status();
             let Some(next) = redirect_target(&url, &response)? else {
-                let answered = response.remote_addr().map(|address| address.ip().to_canonical());
+                let answered = response.extensions().get().and_then(|Peer(ip)| *ip);
                 let addresses = answered.map(|ip| working(&resolved, ip)).unwrap_or(resolved);
-                let (head, stream) = http::Response::from(response).into_parts();
+                let (head, stream) = response.into_parts();
                 let events = (first_event && is_event_stream(&head.headers)).then(Events::default);
                 let (body, trailers) = read_body(stream, max_bytes, events).await?;
-                return Ok(Reply { status, headers: head.headers, trailers, body, url, addresses });
+                return Ok(Reply {
+                    status,
+                    headers: head.headers,
+                    trailers,
+                    body,
+                    url,
+                    redirects,
+                    addresses,
+                });
             };
+            redirects.push(status);
             if !may_follow(&url, &next) {
                 credentials = None;
                 headers.remove(header::AUTHORIZATION);
@@ -117,6 +112,28 @@ impl Client {
         }
         Err(Error::Redirect(format!("more than {MAX_REDIRECTS} redirects; use the final address")))
     }
+}
+
+/// Sends one request, and unpacks a compressed response as it is read.
+async fn send_hop(transport: &Transport, request: http::Request<Full<Bytes>>) -> Result<Response, Error> {
+    let send =
+        |request| Decompression::new(tower::service_fn(|request| transport.send(request))).oneshot(request);
+    match send(request.clone()).await {
+        Err(Error::Unprocessed) => send(request).await,
+        outcome => outcome,
+    }
+}
+
+/// The URL without its user, password and fragment.
+fn uri_of(url: &Url) -> Result<http::Uri, Error> {
+    let text = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
+    text.parse().map_err(|error| Error::Invalid(format!("the address cannot be requested: {error}")))
+}
+
+fn default_headers(url: &Url) -> HeaderMap {
+    let fixed = [(header::USER_AGENT, USER_AGENT), (header::ACCEPT, "*/*")];
+    let fixed = fixed.map(|(name, value)| (name, HeaderValue::from_static(value)));
+    fixed.into_iter().chain(basic_auth(url).map(|value| (header::AUTHORIZATION, value))).collect()
 }
 
 fn web_host(url: &Url) -> Result<Host<&str>, Error> {
@@ -143,13 +160,14 @@ fn is_event_stream(headers: &HeaderMap) -> bool {
 
 /// Gives the body and its trailers. With `events`, the body is the stream's first response, or empty.
 async fn read_body(
-    mut stream: reqwest::Body,
+    stream: DecompressionBody<Incoming>,
     max_bytes: usize,
     mut events: Option<Events>,
 ) -> Result<(Bytes, HeaderMap), Error> {
     let (mut body, mut trailers, mut received) = (Vec::new(), HeaderMap::new(), 0);
+    let mut stream = std::pin::pin!(stream);
     while let Some(frame) = stream.frame().await {
-        match frame?.into_data() {
+        match frame.map_err(|error| Error::caused_by(&*error))?.into_data() {
             Ok(chunk) => {
                 received += chunk.len();
                 if received > max_bytes {

@@ -14,6 +14,15 @@ pub enum Error {
     TooLarge(usize),
     #[error("name not found: {0}")]
     NameNotFound(String),
+    /// Nothing listens at the address.
+    #[error("connection refused")]
+    Refused,
+    /// An HTTP/2 server turned the request away unread, as it does when it retires a connection.
+    #[error("the server turned the request away unread")]
+    Unprocessed,
+    /// A fault of this node or its proxy, which says nothing about the server.
+    #[error("{0}")]
+    Local(String),
     /// The connection could not be made, or broke.
     #[error("{0}")]
     Connection(String),
@@ -32,12 +41,9 @@ impl Error {
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::Forbidden(_))
     }
-}
 
-impl From<reqwest::Error> for Error {
-    fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let mut cause: &(dyn StdError + 'static) = &error;
+    /// Finds the telling cause in a chain of errors, such as that of a response's body.
+    pub fn caused_by(mut cause: &(dyn StdError + 'static)) -> Self {
         loop {
             if let Some(own) = cause.downcast_ref::<Self>() {
                 return own.clone();
@@ -49,29 +55,43 @@ impl From<reqwest::Error> for Error {
                 Some(tls) => return Self::Tls(describe_tls(tls)),
                 None => {}
             }
+            if cause.downcast_ref().is_some_and(was_unprocessed) {
+                return Self::Unprocessed;
+            }
             let io = cause.downcast_ref::<io::Error>();
-            if let Some(words) = io.and_then(|io| describe_io(io.kind())) {
-                return Self::Connection(words.into());
+            if let Some(error) = io.and_then(Self::of_io) {
+                return error;
             }
             // An I/O error's `source` skips the error that it wraps.
             match io.and_then(io::Error::get_ref).map(|inner| inner as _).or_else(|| cause.source()) {
                 Some(next) => cause = next,
-                None if error.is_timeout() => return Self::Connection("the connection timed out".into()),
                 None => return Self::Connection(format!("the exchange failed: {cause}")),
             }
         }
     }
+
+    pub(super) fn of_io(error: &io::Error) -> Option<Self> {
+        use io::ErrorKind::*;
+        // ENFILE and EMFILE, which have these numbers on Linux, macOS and the BSDs, and no `ErrorKind`.
+        if matches!(error.raw_os_error(), Some(23 | 24)) {
+            return Some(Self::Local("this node has no free file descriptor; raise its limit".into()));
+        }
+        let words = match error.kind() {
+            OutOfMemory => return Some(Self::Local("this node is out of memory".into())),
+            ConnectionRefused => return Some(Self::Refused),
+            ConnectionReset | ConnectionAborted | BrokenPipe => "connection reset by the server",
+            HostUnreachable | NetworkUnreachable => "no route to the host",
+            UnexpectedEof => "the connection closed before the reply was complete",
+            TimedOut => "the connection timed out",
+            _ => return None,
+        };
+        Some(Self::Connection(words.into()))
+    }
 }
 
-fn describe_io(kind: io::ErrorKind) -> Option<&'static str> {
-    use io::ErrorKind::*;
-    match kind {
-        ConnectionRefused => Some("connection refused"),
-        ConnectionReset | ConnectionAborted | BrokenPipe => Some("connection reset by the server"),
-        HostUnreachable | NetworkUnreachable => Some("no route to the host"),
-        UnexpectedEof => Some("the connection closed before the reply was complete"),
-        _ => None,
-    }
+fn was_unprocessed(error: &h2::Error) -> bool {
+    let reason = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+    error.is_remote() && error.reason() == Some(reason)
 }
 
 fn describe_tls(error: &rustls::Error) -> String {

@@ -1,23 +1,33 @@
-//! The one guarded client for addresses that users supply.
+//! The ways out to addresses that users supply. A `Guard` judges and connects, a `Transport` pools its
+//! connections, and the `Client` of crawls and probes adds redirects, limits and the operator's credentials.
 
 mod client;
 mod credentials;
 mod error;
 mod events;
+mod guard;
 mod host;
 pub mod mcp;
 mod message;
 #[cfg(test)]
 pub mod mock;
 mod policy;
+mod proxy;
 mod resolver;
+mod retry;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod transport;
 
 pub use client::Client;
 pub use error::Error;
+pub use guard::Guard;
 pub use message::{Reply, Request};
+pub use retry::retry_after;
 pub use settings::Settings;
 pub use tls::{crypto_provider, tls_builder};
+pub use transport::{Pool, Transport};
+
+const USER_AGENT: &str = concat!("callsign/", env!("CARGO_PKG_VERSION"));

@@ -29,6 +29,11 @@ pub enum Refusal {
     Loopback(IpAddr),
     #[error("{0} is {1} address, which egress never allows; give the agent an ordinary address")]
     Never(IpAddr, &'static str),
+    #[error(
+        "the proxy refuses {0} with HTTP {1}; allow it there, or add the host to --egress-no-proxy. \
+         The proxy is told a host's name only if --egress lists that name"
+    )]
+    Proxy(String, u16),
 }
 
 impl Policy {
@@ -66,7 +71,8 @@ impl Policy {
         }
     }
 
-    fn lists(&self, name: &str) -> bool {
+    /// Whether a host pattern of the setting matches the name.
+    pub fn lists(&self, name: &str) -> bool {
         self.hosts.iter().any(|pattern| pattern.matches(&Host::Domain(name)))
     }
 

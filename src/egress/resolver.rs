@@ -2,14 +2,16 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket},
     sync::{Arc, LazyLock},
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
+use futures_util::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
 use parking_lot::Mutex;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tokio::{runtime, sync::watch};
 use url::Host;
 
@@ -29,14 +31,16 @@ static THREADS: LazyLock<io::Result<runtime::Runtime>> = LazyLock::new(|| {
 });
 
 /// A lookup under way (`None`), or when it ended and what it found.
-type Lookup = watch::Receiver<Option<(Instant, Vec<IpAddr>)>>;
+type Lookup = watch::Receiver<Option<(Instant, Found)>>;
+/// A name's addresses, which may be none, or the fault of this node that kept it from asking.
+type Found = Result<Vec<IpAddr>, Error>;
 
 #[derive(Clone)]
 pub struct Resolver {
     policy: Arc<Policy>,
     listens_on_loopback: bool,
     recent: Arc<Mutex<Recent>>,
-    system: fn(&str) -> Vec<IpAddr>,
+    system: fn(&str) -> Found,
 }
 
 struct Recent {
@@ -50,10 +54,6 @@ impl Resolver {
         Self { policy: Arc::new(policy), listens_on_loopback, recent, system: ask_system }
     }
 
-    pub fn is_off(&self) -> bool {
-        self.policy.is_off()
-    }
-
     /// The addresses of `host` that may be dialled, in the system's order. Never empty.
     pub async fn permitted(&self, host: Host<&str>) -> Result<Vec<IpAddr>, Error> {
         let (name, found) = match host {
@@ -63,7 +63,7 @@ impl Resolver {
                 self.policy.judge_name(name)?;
                 let mut lookup = self.lookup(name)?;
                 let answer = lookup.wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
-                (Some(name), answer.map(|(_, found)| found).unwrap_or_default())
+                (Some(name), answer.map(|(_, found)| found).transpose()?.unwrap_or_default())
             }
         };
         let mut permitted = Vec::new();
@@ -83,8 +83,7 @@ impl Resolver {
 
     /// Joins the current lookup of a name or starts one, so that a name never holds two threads.
     fn lookup(&self, name: &str) -> Result<Lookup, Error> {
-        let threads =
-            THREADS.as_ref().map_err(|e| Error::Connection(format!("cannot look up names: {e}")))?;
+        let threads = THREADS.as_ref().map_err(|e| Error::Local(format!("cannot look up names: {e}")))?;
         let is_current = |lookup: &Lookup| lookup.borrow().as_ref().is_none_or(|(at, _)| at.elapsed() < KEEP);
         let mut recent = self.recent.lock();
         if recent.swept.elapsed() > KEEP {
@@ -106,16 +105,31 @@ impl Resolver {
     }
 }
 
-fn ask_system(name: &str) -> Vec<IpAddr> {
-    (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip()).collect()
+fn ask_system(name: &str) -> Found {
+    match (name, 0).to_socket_addrs() {
+        Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),
+        // Without a free descriptor, the system says of any name that it is unknown.
+        Err(_) => match UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).err().as_ref().and_then(Error::of_io) {
+            Some(fault @ Error::Local(_)) => Err(fault),
+            _ => Ok(Vec::new()),
+        },
+    }
 }
 
-impl Resolve for Resolver {
-    fn resolve(&self, name: Name) -> Resolving {
+impl tower::Service<Name> for Resolver {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Self::Response, Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         let resolver = self.clone();
         Box::pin(async move {
             let permitted = resolver.permitted(Host::Domain(name.as_str())).await?;
-            Ok(Box::new(permitted.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
+            Ok(Vec::from_iter(permitted.into_iter().map(|ip| SocketAddr::new(ip, 0))).into_iter())
         })
     }
 }
@@ -140,16 +154,16 @@ mod tests {
         text.split(' ').map(|ip| ip.parse().unwrap()).collect()
     }
 
-    fn resolver(setting: &str, system: fn(&str) -> Vec<IpAddr>) -> Resolver {
+    fn resolver(setting: &str, system: fn(&str) -> Found) -> Resolver {
         Resolver { system, ..Resolver::new(setting.parse().unwrap(), false) }
     }
 
     #[tokio::test]
     async fn only_permitted_addresses_of_a_name_are_kept() {
         let resolver = resolver("default", |name| match name {
-            "mixed.test" => ips("127.0.0.1 10.0.0.1 fe80::1 10.0.0.1"),
-            "local.test" => ips("127.0.0.1"),
-            _ => Vec::new(),
+            "mixed.test" => Ok(ips("127.0.0.1 10.0.0.1 fe80::1 10.0.0.1")),
+            "local.test" => Ok(ips("127.0.0.1")),
+            _ => Ok(Vec::new()),
         });
         assert_eq!(resolver.permitted(Host::Domain("mixed.test")).await.unwrap(), ips("10.0.0.1"));
         assert!(resolver.permitted(Host::Domain("local.test")).await.unwrap_err().is_forbidden());
@@ -160,7 +174,7 @@ mod tests {
     #[tokio::test]
     async fn a_name_that_cannot_be_allowed_is_not_looked_up() {
         for setting in ["none", "*.corp.test"] {
-            let resolver = resolver(setting, |_| Vec::new());
+            let resolver = resolver(setting, |_| Ok(Vec::new()));
             assert!(resolver.permitted(Host::Domain("other.test")).await.unwrap_err().is_forbidden());
             assert!(resolver.recent.lock().lookups.is_empty());
         }
@@ -173,7 +187,7 @@ mod tests {
             if name.starts_with("stuck") {
                 GATE.wait();
             }
-            ips("10.0.0.1")
+            Ok(ips("10.0.0.1"))
         });
         // More than a runtime's own blocking pool holds.
         for n in 0..600 {

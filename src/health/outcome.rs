@@ -44,9 +44,10 @@ impl Outcome {
 
 impl From<egress::Error> for Outcome {
     fn from(error: egress::Error) -> Self {
-        use egress::Error::{Connection, NameNotFound, Timeout};
-        let verdict = if error.is_forbidden() { Verdict::Unknown } else { Verdict::Down };
-        let unreachable = matches!(error, Timeout(_) | NameNotFound(_) | Connection(_));
+        use egress::Error::{Connection, Local, NameNotFound, Refused, Timeout};
+        let verdict =
+            if error.is_forbidden() || matches!(error, Local(_)) { Verdict::Unknown } else { Verdict::Down };
+        let unreachable = matches!(error, Timeout(_) | NameNotFound(_) | Connection(_) | Refused);
         Self { unreachable, ..Self::new(verdict, &error.to_string()) }
     }
 }

@@ -1,6 +1,8 @@
 """HTTPS in both directions, and the operator's credentials, against servers on loopback."""
 
 import json
+import select
+import socket
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,7 +26,8 @@ def pki(tmp_path_factory):
         run("openssl", "req", "-x509", *key, "-subj", f"/CN={name}", "-out", f"{name}.pem", *signer, *added, cwd=folder)
 
     issue("ca", "keyUsage=keyCertSign", signer=())
-    for name, address in [("server", "IP:127.0.0.1"), ("misnamed", "DNS:other.example"), ("client", "DNS:callsign")]:
+    names = {"server": "IP:127.0.0.1", "misnamed": "DNS:other.example", "named": "DNS:localhost"}
+    for name, address in (names | {"client": "DNS:callsign"}).items():
         issue(name, "basicConstraints=CA:FALSE", f"subjectAltName={address}")
     return folder
 
@@ -61,6 +64,16 @@ class Handler(BaseHTTPRequestHandler):
         call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         error = {"jsonrpc": "2.0", "id": call.get("id"), "error": {"code": -32001, "message": "No such task"}}
         self.answer(self.path == "/a2a" and error)
+
+    def do_CONNECT(self):
+        """Makes the site a proxy, to which every host is 127.0.0.1."""
+        self.server.seen.append((self.command, self.path))
+        with socket.create_connection(("127.0.0.1", int(self.path.rsplit(":")[-1]))) as target:
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: target, target: self.connection}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
 
     def log_message(self, *_):
         pass
@@ -125,6 +138,20 @@ def test_a_company_ca_is_trusted_only_when_given(start_registry, start_site, pki
     assert site.seen == misnamed.seen == []
     trusting.crawl(site.url)
     trusting.await_health("default/desk", "healthy")
+
+
+def test_through_a_proxy_the_certificate_must_fit_the_name(start_registry, start_site, pki):
+    proxy = start_site()
+    settings = {"egress": "127.0.0.1,other.example", "egress_proxy": proxy.url, "ca_file": pki / "ca.pem"}
+    node = start_registry(**REACHING | settings)
+    for certificate, host, tunnel, status in [
+        ("named", "localhost", "127.0.0.1", 201),
+        ("server", "localhost", "127.0.0.1", 422),
+        ("misnamed", "other.example", "other.example", 201),
+    ]:
+        port = start_site(certificate).server_port
+        reply = node.http.post("/v1/sources", json={"url": f"https://{host}:{port}", "name": certificate})
+        assert reply.status_code == status and ("CONNECT", f"{tunnel}:{port}") in proxy.seen, reply.text
 
 
 def test_a_client_certificate_is_presented(start_registry, start_site, pki):

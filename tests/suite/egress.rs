@@ -1,5 +1,7 @@
 //! The egress guard, as the server applies it to crawls, probes and key fetches.
 
+mod proxy;
+
 use serde_json::json;
 
 use crate::support::{Agent, Answer, Node, eventually};

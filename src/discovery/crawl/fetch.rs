@@ -3,8 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDateTime, Utc};
-use http::header::{ETAG, LAST_MODIFIED, RETRY_AFTER};
+use http::header::{ETAG, LAST_MODIFIED};
 use http::{HeaderMap, StatusCode};
 use url::Url;
 
@@ -57,8 +56,7 @@ impl Miss {
         let cause = match status.as_u16() {
             404 | 410 => Cause::Gone,
             code @ (429 | 503) => {
-                let retry_after = text(headers, RETRY_AFTER).and_then(|value| wait(&value, Utc::now()));
-                Cause::Busy { rate_limited: code == 429, retry_after }
+                Cause::Busy { rate_limited: code == 429, retry_after: egress::retry_after(headers) }
             }
             408 | 500 | 502.. => Cause::Temporary,
             _ => Cause::Foreign,
@@ -77,16 +75,6 @@ impl From<egress::Error> for Miss {
         };
         Self::new(cause, error)
     }
-}
-
-/// `Retry-After` holds seconds, or a date in any of HTTP's three formats.
-fn wait(value: &str, now: DateTime<Utc>) -> Option<Duration> {
-    if let Ok(seconds) = value.parse() {
-        return Some(Duration::from_secs(seconds));
-    }
-    let formats = ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"];
-    let date = formats.iter().find_map(|format| NaiveDateTime::parse_from_str(value, format).ok())?;
-    Some((date.and_utc() - now).to_std().unwrap_or_default())
 }
 
 fn text(headers: &HeaderMap, name: http::HeaderName) -> Option<String> {
@@ -143,25 +131,5 @@ impl Fetcher {
         } else {
             Err(Miss::of_status(reply.status, &reply.headers))
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let now = "1994-11-06T08:49:00Z".parse().unwrap();
-        for value in [
-            "37",
-            "Sun, 06 Nov 1994 08:49:37 GMT",
-            "Sunday, 06-Nov-94 08:49:37 GMT",
-            "Sun Nov  6 08:49:37 1994",
-        ] {
-            assert_eq!(wait(value, now), Some(Duration::from_secs(37)), "{value}");
-        }
-        assert_eq!(wait("Sat, 05 Nov 1994 08:49:37 GMT", now), Some(Duration::ZERO));
-        assert_eq!(wait("soon", now), None);
     }
 }

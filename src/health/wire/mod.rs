@@ -198,7 +198,7 @@ impl Probe<'_> {
             let started = Instant::now();
             let sent = self.client.send(request.max_bytes(MAX_REPLY_BYTES).timeout(self.timeout)).await;
             match (sent, self.cleartext.take()) {
-                (Err(Error::Connection(_)), Some(cleartext)) => self.url = cleartext,
+                (Err(Error::Connection(_) | Error::Refused), Some(cleartext)) => self.url = cleartext,
                 (sent, _) => return Ok((sent?, started.elapsed())),
             }
         }

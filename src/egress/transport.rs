@@ -1,0 +1,75 @@
+//! A pool of guarded connections that sends requests as they are, and streams the responses.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_rustls::HttpsConnector;
+use hyper_util::{
+    client::legacy,
+    rt::{TokioExecutor, TokioTimer},
+};
+
+use super::{Error, Guard, guard::Connector, proxy};
+
+/// How a transport keeps its connections.
+#[derive(Clone, Copy)]
+pub struct Pool {
+    pub idle_timeout: Duration,
+    pub max_idle_per_host: usize,
+    /// Speaks HTTP/2 without negotiating it, as gRPC does.
+    pub http2_only: bool,
+}
+
+/// It follows no redirect, adds no credentials, decompresses nothing and limits neither time nor size.
+/// A connection is driven by the runtime that opened it, so a worker thread is fastest with its own transport.
+#[derive(Clone)]
+pub struct Transport {
+    client: legacy::Client<HttpsConnector<Connector>, Full<Bytes>>,
+    guard: Guard,
+    may_forward: bool,
+}
+
+impl Transport {
+    pub fn new(guard: &Guard, pool: Pool) -> Self {
+        let mut tls = rustls::ClientConfig::clone(&guard.tls);
+        if pool.http2_only {
+            tls.alpn_protocols = vec![b"h2".into()];
+        }
+        let may_forward = !pool.http2_only;
+        let client = legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(pool.idle_timeout)
+            .pool_max_idle_per_host(pool.max_idle_per_host)
+            .http2_only(pool.http2_only)
+            // A busy host's HTTP/2 connection never idles, so only a ping shows that it has died.
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .http2_keep_alive_timeout(Duration::from_secs(5))
+            .build(HttpsConnector::from((Connector { guard: guard.clone(), may_forward }, tls)));
+        Self { client, guard: guard.clone(), may_forward }
+    }
+
+    /// Sends a request whose URI is absolute, and returns once the response's head has arrived.
+    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, Error> {
+        let Some(proxy) = self.guard.forwarder(request.uri()).filter(|_| self.may_forward) else {
+            return self.client.request(request).await.map_err(|error| Error::caused_by(&error));
+        };
+        if let Some(authorization) = &proxy.authorization {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
+        }
+        let target = request.uri().authority().map(ToString::to_string).unwrap_or_default();
+        let response = self.client.request(request).await.map_err(|error| Error::caused_by(&error))?;
+        if is_from_proxy(&response) { Err(proxy::denial(response.status(), &target)) } else { Ok(response) }
+    }
+}
+
+/// Whether the proxy made up a response, by its status, by RFC 9209's header or by Squid's.
+fn is_from_proxy(response: &Response<Incoming>) -> bool {
+    let reports_error = |value: &http::HeaderValue| value.to_str().is_ok_and(|text| text.contains("error="));
+    response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+        || response.headers().contains_key("x-squid-error")
+        || response.headers().get_all("proxy-status").iter().any(reports_error)
+}
