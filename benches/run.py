@@ -7,6 +7,7 @@ import resource
 import subprocess
 
 from hybrid import hybrid, vectors
+from isolation import isolation
 from leases import leases
 from limits import limits
 from lookups import beside_consul, pages, scale
@@ -14,7 +15,8 @@ from probing import probing
 from processes import RELEASE
 from soak import soak
 
-PARTS = {part.__name__: part for part in (beside_consul, scale, pages, probing, leases, hybrid, vectors, limits, soak)}
+MEASURES = (beside_consul, scale, isolation, pages, probing, leases, hybrid, vectors, limits, soak)
+PARTS = {part.__name__: part for part in MEASURES}
 
 
 def main() -> None:

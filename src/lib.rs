@@ -17,6 +17,7 @@ mod health;
 mod http;
 mod interop;
 mod model;
+mod pool;
 mod protocol;
 mod registry;
 mod search;

@@ -8,7 +8,7 @@ use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::{ObjectBuilder, RefOr, Required, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use crate::app::Filter;
+use crate::app::FilterName;
 use crate::card::AuthKind;
 use crate::model::Kind;
 
@@ -76,20 +76,23 @@ pub struct Filters;
 
 impl IntoParams for Filters {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        let parameter = |(name, help): (&str, &str)| {
+        let parameter = |name: &FilterName| {
             let schema = match name {
-                "skill" | "tag" | "label" | "capability" | "credentials" | "health" => {
-                    <Vec<String>>::schema()
-                }
-                "kind" => Kind::schema(),
-                "auth" => AuthKind::schema(),
-                "verified" => bool::schema(),
+                FilterName::Skill
+                | FilterName::Tag
+                | FilterName::Label
+                | FilterName::Capability
+                | FilterName::Credentials
+                | FilterName::Health => <Vec<String>>::schema(),
+                FilterName::Kind => Kind::schema(),
+                FilterName::Auth => AuthKind::schema(),
+                FilterName::Verified => bool::schema(),
                 _ => String::schema(),
             };
             let query = ParameterBuilder::new().parameter_in(ParameterIn::Query).required(Required::False);
-            query.name(name).description(Some(help)).schema(Some(schema)).build()
+            query.name(name.as_str()).description(Some(name.help())).schema(Some(schema)).build()
         };
-        Filter::KNOWN.map(parameter).into()
+        FilterName::ALL.iter().map(parameter).collect()
     }
 }
 

@@ -8,9 +8,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::parameters::{Filters, TextQuery};
-use crate::app::Target;
-use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, encode, ok_encoded};
-use crate::model::duration_within;
+use crate::app::FilterName;
+use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, ok};
+use crate::model::{Kind, duration_within};
 use crate::views::Resolved;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -39,18 +39,13 @@ pub async fn resolve(Reader(caller): Reader, app: SharedApp, request: HttpReques
     let wait =
         params.with("wait", |text| duration_within(text, Duration::ZERO, LONGEST_WAIT))?.unwrap_or_default();
     params.finish()?;
-    if !query.filter.has("kind") {
-        query.add("kind", "a2a")?;
+    if !query.filter.has(FilterName::Kind) {
+        query.filter.require(FilterName::Kind, Kind::A2a.as_str())?;
     }
-    let answer = |targets: &[Target]| {
-        encode(&Resolution {
-            items: targets.iter().map(|target| Resolved::new(target, &app.public_url)).collect(),
-        })
-    };
-    let body = app.resolve(&caller, &query, limit, wait, answer).await?;
+    let targets = app.resolve(&caller, &query, limit, wait).await?;
     if !wait.is_zero() {
         // The token may have been revoked during the wait.
         app.admit(bearer(&request)?).await?;
     }
-    ok_encoded(body)
+    ok(&Resolution { items: targets.iter().map(|target| Resolved::new(target, &app.public_url)).collect() })
 }

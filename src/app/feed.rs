@@ -47,7 +47,7 @@ impl App {
 
     /// Whether `agent`, or without one any agent, may have changed after `seen`.
     pub fn has_changed(&self, seen: Revision, agent: Option<&AgentId>) -> bool {
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         let Ok(mut events) = state.events_after(seen) else { return true };
         events.any(|event| agent.is_none_or(|id| event.id == *id))
     }
@@ -74,7 +74,7 @@ impl App {
                 }
             }
         }
-        self.catalog.read().events_after(position).map(drop)?;
+        self.catalog.snapshot().events_after(position).map(drop)?;
         Ok(Feed {
             app: self,
             filter: Arc::new(filter),
@@ -113,7 +113,7 @@ impl Feed {
 
     /// The events of the next chunk, the position after them, and whether more may be waiting.
     fn upcoming(&self) -> Option<(Vec<Arc<Event>>, Revision, bool)> {
-        let state = self.app.catalog.read();
+        let state = self.app.catalog.snapshot();
         let (mut events, mut bytes) = (Vec::new(), 0);
         for event in state.events_after(self.position).ok()? {
             events.push(event.clone());

@@ -72,7 +72,7 @@ impl App {
         weight: usize,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        if weight < LIGHT { Ok(work()) } else { self.scan(|_| work()).await }
+        if weight < LIGHT { Ok(work()) } else { self.catalog.pool.run(work).await }
     }
 
     /// Runs work that grows with the fleet on the pool.
@@ -80,6 +80,6 @@ impl App {
         &self,
         work: impl FnOnce(&State) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        Ok(work(&self.catalog.read()))
+        self.catalog.scan(work).await
     }
 }

@@ -14,16 +14,15 @@ impl App {
         self.catalog.agent(id, caller)
     }
 
-    /// Passes the best `limit` endpoints to `answer`, waiting up to `wait` for there to be any.
-    pub async fn resolve<T>(
+    /// The best `limit` endpoints, waiting up to `wait` for there to be any.
+    pub async fn resolve(
         &self,
         caller: &Arc<Caller>,
         query: &Query,
         limit: usize,
         wait: Duration,
-        answer: impl Fn(&[Target]) -> T,
-    ) -> Result<T, Problem> {
-        self.catalog.resolve(query, caller, limit, wait, answer).await
+    ) -> Result<Vec<Target>, Problem> {
+        self.catalog.resolve(query, caller, limit, wait).await
     }
 
     /// A page of the agents that match: by id, or with a text by relevance.
@@ -34,7 +33,7 @@ impl App {
         cursor: Option<&Cursor>,
         limit: usize,
     ) -> Result<Page, Problem> {
-        Ok(self.catalog.list(query, caller, cursor, limit).await)
+        self.catalog.list(query, caller, cursor, limit).await
     }
 
     /// As [`Self::list`], with a further condition that no filter expresses.
@@ -46,13 +45,12 @@ impl App {
         limit: usize,
         condition: impl Fn(&Agent) -> bool + Send + 'static,
     ) -> Result<Page, Problem> {
-        let (ranking, caller) = (self.catalog.rank(&query).await, caller.clone());
-        self.scan(move |state| {
-            let mut matches = state.matches(&query.filter, ranking.as_ref(), &caller);
+        let page = self.catalog.scan_matches(&query, caller, move |lookup| {
+            let mut matches = lookup.matches()?;
             matches.retain(|scored| condition(scored.agent));
-            state.page_of(matches, ranking.as_ref(), cursor.as_ref(), limit)
-        })
-        .await
+            Ok(lookup.page_of(matches, cursor.as_ref(), limit))
+        });
+        page.await
     }
 
     /// Passes all agents that match, in no order, to `summarise`, which runs on the pool.
@@ -62,12 +60,10 @@ impl App {
         query: Query,
         summarise: impl FnOnce(Vec<&Agent>) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let (ranking, caller) = (self.catalog.rank(&query).await, caller.clone());
-        self.scan(move |state| {
-            let matches = state.matches(&query.filter, ranking.as_ref(), &caller);
-            summarise(matches.iter().map(|scored| &**scored.agent).collect())
-        })
-        .await
+        let summary = self.catalog.scan_matches(&query, caller, move |lookup| {
+            Ok(summarise(lookup.matches()?.iter().map(|scored| &**scored.agent).collect()))
+        });
+        summary.await
     }
 
     /// As [`Self::survey`], for the agents whose ids lie between two bounds, in the order of their ids.
@@ -95,7 +91,7 @@ impl App {
         skip: usize,
         limit: usize,
     ) -> Result<(Page, Arc<[Facet]>), Problem> {
-        Ok(self.catalog.browse(query, caller, skip, limit).await)
+        self.catalog.browse(query, caller, skip, limit).await
     }
 
     /// Other agents with cards like this one's, most alike first.
@@ -105,7 +101,7 @@ impl App {
         agent: &Agent,
         limit: usize,
     ) -> Result<Vec<Found>, Problem> {
-        Ok(self.catalog.similar(agent, caller, limit).await)
+        self.catalog.similar(agent, caller, limit).await
     }
 
     /// Passes the skills of the agents that match, in order, to `summarise`, which runs on the pool.
@@ -115,8 +111,11 @@ impl App {
         filter: Filter,
         summarise: impl FnOnce(Vec<SkillSummary>, Revision) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let map = self.catalog.skill_map(&filter, caller);
-        Ok(summarise(map.skills(), map.revision))
+        let query = Query { filter, ..Query::default() };
+        let summary = self
+            .catalog
+            .scan_matches(&query, caller, |lookup| Ok(summarise(lookup.skills()?, lookup.state.revision)));
+        summary.await
     }
 
     /// The latest changes of health of each of the agent's instances, newest first.

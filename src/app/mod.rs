@@ -22,7 +22,7 @@ pub use sources::{SourceDetail, SourceUse};
 pub use status::{Census, NodeStatus, RecentChange};
 
 pub use crate::access::{SignIn, new_secret};
-pub use crate::catalog::{Cursor, Facet, Filter, Found, Query, SkillSummary, Tally, Target};
+pub use crate::catalog::{Cursor, Facet, Filter, FilterName, Found, Query, SkillSummary, Tally, Target};
 pub use crate::discovery::crawl::mirror;
 pub use crate::registry::{CardRevision, Registration};
 pub use crate::search::{Mode as SearchMode, Status as SearchStatus};

@@ -101,7 +101,7 @@ impl App {
         let mut is_gone = false;
         for source in sources {
             let supplies_it_alone =
-                self.catalog.read().agents.crawled_from(&source).map(|own| &own.id).eq([&id]);
+                self.catalog.snapshot().agents.crawled_from(&source).map(|own| &own.id).eq([&id]);
             if supplies_it_alone {
                 self.registry.delete_source(caller, source).await?;
                 is_gone = true;

@@ -102,7 +102,7 @@ impl App {
     /// The agent's sources, as far as `caller` may see them.
     pub fn sources_of(&self, caller: &Caller, agent: &Agent) -> Vec<SourceUse> {
         let sources = self.visible_sources(caller, agent);
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         let is_shared = |id: &str| state.agents.crawled_from(id).any(|other| other.id != agent.id);
         sources.into_iter().map(|source| SourceUse { is_shared: is_shared(&source.id), source }).collect()
     }
@@ -147,9 +147,9 @@ impl App {
     }
 
     async fn detail(&self, source: Arc<Source>) -> Result<SourceDetail, Problem> {
-        let has_few = self.catalog.read().agents.crawled_from(&source.id).nth(FEW_AGENTS).is_none();
+        let has_few = self.catalog.snapshot().agents.crawled_from(&source.id).nth(FEW_AGENTS).is_none();
         if has_few {
-            return Ok(SourceDetail::new(&source, &self.catalog.read()));
+            return Ok(SourceDetail::new(&source, &self.catalog.snapshot()));
         }
         self.scan(move |state| SourceDetail::new(&source, state)).await
     }

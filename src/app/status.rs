@@ -58,7 +58,7 @@ pub struct RecentChange {
 
 impl App {
     pub fn status(&self, caller: &Caller) -> NodeStatus {
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         NodeStatus {
             revision: state.revision,
             agents: state.agents.count(caller),

@@ -9,11 +9,13 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::facets::{self, Facet};
-use super::{Catalog, Filter, Page, Query};
-use crate::model::{Caller, Revision};
+use super::{Catalog, Filter, FilterName, Lookup, OverBudget, Page, Query};
+use crate::model::{Caller, Problem, Revision};
 use crate::search::Ranking;
 
 const CACHED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+/// Counting an agent's facets takes about as long as testing this many agents.
+const COUNTING_COST: usize = 5;
 
 pub(super) struct Cache {
     counted: Mutex<LruCache<Key, Arc<[Facet]>>>,
@@ -24,7 +26,7 @@ pub(super) struct Cache {
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     revision: (u64, u64),
-    terms: Vec<(&'static str, CompactString)>,
+    terms: Vec<(FilterName, CompactString)>,
     /// The namespaces whose private agents count, with `None` for all.
     inside: Vec<Option<CompactString>>,
     /// Stands for the cards that a text found. The text would not do, since the index lags the revision.
@@ -61,29 +63,35 @@ impl Catalog {
         caller: &Caller,
         skip: usize,
         limit: usize,
-    ) -> (Page, Arc<[Facet]>) {
-        let ranking = self.rank(query).await;
-        let (filter, ranking) = (&query.filter, ranking.as_ref());
-        let state = self.read();
-        let key = self.facets.key(state.revision, filter, ranking, caller);
-        let known = self.facets.counted.lock().get(&key).cloned();
-        if let Some(facets) = known.as_ref().filter(|_| skip == 0) {
-            return (state.page(filter, ranking, caller, None, limit), facets.clone());
+    ) -> Result<(Page, Arc<[Facet]>), Problem> {
+        let cache = self.facets.clone();
+        self.look_up(self.snapshot(), query, caller, move |lookup| lookup.browse(&cache, skip, limit)).await
+    }
+}
+
+impl Lookup<'_> {
+    fn browse(&self, cache: &Cache, skip: usize, limit: usize) -> Result<(Page, Arc<[Facet]>), OverBudget> {
+        let filter = &self.query.filter;
+        let key = cache.key(self.state.revision, filter, self.ranking, self.caller);
+        let known = cache.counted.lock().get(&key).cloned();
+        if let Some(facets) = known.as_ref().filter(|_| self.is_of_all()) {
+            return Ok((self.page_of_all("", skip, limit)?, facets.clone()));
         }
-        if let Some(facets) = known.as_ref().filter(|_| ranking.is_none() && filter.terms.is_empty()) {
-            return (state.page_of_all(caller, "", skip, limit), facets.clone());
-        }
-        let mut matches = state.matches(filter, ranking, caller);
-        let facets = known.unwrap_or_else(|| {
-            let facets = facets::count(&matches, filter, ranking);
-            self.facets.counted.lock().put(key, facets.clone());
-            facets
-        });
+        let mut matches = self.matches()?;
+        let facets = match known {
+            Some(facets) => facets,
+            None => {
+                self.budget.spend(COUNTING_COST * matches.len())?;
+                let facets = facets::count(&matches, filter, self.ranking);
+                cache.counted.lock().put(key, facets.clone());
+                facets
+            }
+        };
         let total = matches.len();
         if (1..total).contains(&skip) {
             matches.select_nth_unstable_by(skip, |a, b| a.order(b.score, &b.agent.id));
         }
         matches.drain(..skip.min(total));
-        (Page { total, ..state.page_of(matches, ranking, None, limit) }, facets)
+        Ok((Page { total, ..self.page_of(matches, None, limit) }, facets))
     }
 }

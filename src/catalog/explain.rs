@@ -2,53 +2,55 @@
 
 use std::collections::BTreeSet;
 
-use super::filter::{Term, Test};
-use super::{Filter, Query, State};
+use super::filter::Term;
+use super::{Filter, FilterName, Lookup, OverBudget};
 use crate::card::semver;
-use crate::model::{Agent, Caller, Code, Problem, fold};
-use crate::search::Ranking;
+use crate::model::{Agent, Code, Problem, fold};
 
 /// Near names are looked for in this many agents, so that a miss stays cheap in a large fleet.
 const SEARCHED_AGENTS: usize = 10_000;
+/// Comparing an agent's names with the wanted one takes about as long as testing this many agents.
+const COMPARING_COST: usize = 10;
 const SUGGESTIONS: usize = 3;
 
-impl State {
+impl Lookup<'_> {
     /// Tries the conditions one after another, and names the first that leaves nothing.
-    pub(super) fn explain(&self, query: &Query, ranking: Option<&Ranking>, caller: &Caller) -> Problem {
+    pub(super) fn explain(&self) -> Result<Problem, OverBudget> {
+        let query = self.query;
         let no_match = |condition: &str, detail: String| {
             Problem::new(Code::NO_MATCH, detail).with("condition", condition)
         };
         let mut terms: Vec<&Term> = query.filter.terms.iter().collect();
-        terms.sort_by_key(|term| Filter::names().position(|name| name == term.name));
+        terms.sort_by_key(|term| term.name);
         let mut passed = Filter::default();
         for term in terms {
             let so_far = described(&passed);
             passed.terms.push(term.clone());
-            if passed.apply(&self.agents, caller).next().is_some() {
+            if !self.filtered(&passed, 1)?.is_empty() {
                 continue;
             }
             passed.terms.pop();
-            let near = self.near(term, &passed, caller);
+            let near = self.near(term, &passed)?;
             let mut detail = match so_far.as_str() {
-                "" if self.agents.count(caller) == 0 => {
+                "" if self.state.agents.count(self.caller) == 0 => {
                     format!("No agent has {}: none is registered.", term.quoted())
                 }
                 "" => format!("No agent has {}.", term.quoted()),
                 _ => format!("Agents match {so_far}, but none of them has {}.", term.quoted()),
             };
-            match &term.test {
+            match term.name {
                 _ if near.is_empty() => {}
-                Test::Version(_) => detail += &format!(" Their versions: {}.", near.join(", ")),
+                FilterName::Version => detail += &format!(" Their versions: {}.", near.join(", ")),
                 _ => detail += &format!(" Did you mean {}?", near.join(" or ")),
             }
-            return no_match(term.name, detail).with("suggestions", near);
+            return Ok(no_match(term.name.as_str(), detail).with("suggestions", near));
         }
 
-        let matches = self.matches(&query.filter, ranking, caller);
+        let matches = self.matches()?;
         if matches.is_empty() {
             let detail =
                 "No agent that meets the filters is close enough to `q`. Reword it, or lower `minScore`.";
-            return no_match("q", detail.into());
+            return Ok(no_match("q", detail.into()));
         }
         let instances = matches.iter().flat_map(|scored| &scored.agent.instances);
         let fitting = instances.filter(|instance| query.filter.endpoint_of(instance).is_some());
@@ -64,33 +66,34 @@ impl State {
             (count, 0) => ("health", format!("every instance is down ({count})")),
             (down, drained) => ("health", format!("every instance is down ({down}) or drained ({drained})")),
         };
-        no_match(
+        Ok(no_match(
             condition,
             format!("Agents match ({}), but {state}. Ask again with `wait`.", some.join(", ")),
-        )
+        ))
     }
 
     /// What the agents that `passed` have in place of the value that `term` asks for.
-    fn near(&self, term: &Term, passed: &Filter, caller: &Caller) -> Vec<String> {
-        let values: for<'a> fn(&'a Agent) -> Vec<&'a str> = match term.test {
-            Test::Agent(_) => |agent| vec![agent.id.as_str()],
-            Test::Namespace => |agent| vec![agent.id.namespace()],
-            Test::Skill(_) => |agent| agent.skills().map(|skill| skill.id.as_str()).collect(),
-            Test::Tag(_) => |agent| agent.skills().flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect(),
-            Test::Version(_) => {
+    fn near(&self, term: &Term, passed: &Filter) -> Result<Vec<String>, OverBudget> {
+        let values: for<'a> fn(&'a Agent) -> Vec<&'a str> = match term.name {
+            FilterName::Agent => |agent| vec![agent.id.as_str()],
+            FilterName::Namespace => |agent| vec![agent.id.namespace()],
+            FilterName::Skill => |agent| agent.skills().map(|skill| skill.id.as_str()).collect(),
+            FilterName::Tag => |agent| agent.skills().flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect(),
+            FilterName::Version => {
                 |agent| agent.editions().map(|edition| edition.card.version.as_str()).collect()
             }
-            _ => return Vec::new(),
+            _ => return Ok(Vec::new()),
         };
-        let agents = passed.apply(&self.agents, caller).take(SEARCHED_AGENTS);
-        let known: foldhash::HashSet<&str> = agents.flat_map(|agent| values(agent)).collect();
-        if let Test::Version(_) = term.test {
+        let agents = self.filtered(passed, SEARCHED_AGENTS)?;
+        self.budget.spend(COMPARING_COST * agents.len())?;
+        let known: foldhash::HashSet<&str> = agents.into_iter().flat_map(|agent| values(agent)).collect();
+        if term.name == FilterName::Version {
             let versions: BTreeSet<_> = known.into_iter().map(|text| (semver(text), text)).collect();
-            return versions.into_iter().rev().take(10).map(|(_, text)| text.into()).collect();
+            return Ok(versions.into_iter().rev().take(10).map(|(_, text)| text.into()).collect());
         }
         // An agent's name may be right and its namespace wrong.
         let key = |text: &str| {
-            fold(if term.name == "agent" { text.rsplit('/').next().unwrap_or(text) } else { text })
+            fold(if term.name == FilterName::Agent { text.rsplit('/').next().unwrap_or(text) } else { text })
         };
         let wanted = key(&term.text);
         let allowed = (wanted.chars().count() / 3).clamp(1, 3);
@@ -104,7 +107,7 @@ impl State {
         };
         let near: BTreeSet<(usize, &str)> =
             known.into_iter().filter_map(|value| Some((distance(value)?, value))).collect();
-        near.into_iter().take(SUGGESTIONS).map(|(_, value)| value.into()).collect()
+        Ok(near.into_iter().take(SUGGESTIONS).map(|(_, value)| value.into()).collect())
     }
 }
 
@@ -116,6 +119,6 @@ impl Term {
 
 /// Leaves out `kind`, which the caller seldom wrote.
 fn described(filter: &Filter) -> String {
-    let terms = filter.terms.iter().filter(|term| term.name != "kind");
+    let terms = filter.terms.iter().filter(|term| term.name != FilterName::Kind);
     terms.map(Term::quoted).collect::<Vec<_>>().join(" and ")
 }

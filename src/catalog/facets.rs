@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 
-use super::filter::media_types_meet;
-use super::{Filter, Scored};
+use super::media_type::MediaType;
+use super::{Filter, FilterName, Scored};
 use crate::card::Skill;
 use crate::model::{Agent, Edition, Endpoint, Health, Instance, fold};
 use crate::search::Ranking;
@@ -17,7 +17,7 @@ const LONGEST_VALUE: usize = 100;
 
 pub struct Facet {
     /// The filter that takes its values.
-    pub filter: &'static str,
+    pub filter: FilterName,
     pub values: Vec<Tally>,
 }
 
@@ -75,8 +75,8 @@ fn outline(agent: &Agent) -> Option<u64> {
         if !Arc::ptr_eq(&instance.edition, &agent.shown) {
             return None;
         }
-        // A filter on labels tells only several instances apart.
-        (agent.instances.len() > 1).then_some(&instance.record.labels).hash(&mut hasher);
+        // A filter on ids or labels tells only several instances apart.
+        (agent.instances.len() > 1).then_some((instance.id(), &instance.record.labels)).hash(&mut hasher);
         instance.endpoints().for_each(|end| (end.rank, end.protocol_version()).hash(&mut hasher));
     }
     for skill in card.skills.iter().filter(|skill| skill.input_modes.len() + skill.output_modes.len() > 0) {
@@ -135,7 +135,7 @@ impl<'a> Counters<'a> {
             let also_matches = |narrowed: &Filter| narrowed.endpoint_of(instance).is_some();
             let narrow = || {
                 let mut narrowed = filter.clone();
-                narrowed.add("protocol", version).ok().map(|_| narrowed)
+                narrowed.require(FilterName::Protocol, version).ok().map(|()| narrowed)
             };
             if version == matched.protocol_version()
                 || self.by_protocol.entry(version).or_insert_with(narrow).as_ref().is_some_and(also_matches)
@@ -159,17 +159,17 @@ impl<'a> Counters<'a> {
             let mut tags = edition.card.skills.iter().flat_map(|skill| &skill.tags);
             tags.find(|tag| tag.len() <= LONGEST_VALUE && fold(tag) == key).map_or(key.into(), Clone::clone)
         };
-        let mut health = self.health.facet("health", as_is);
+        let mut health = self.health.facet(FilterName::Health, as_is);
         health.values.sort_by_key(|tally| tally.value.parse::<Health>().ok());
         Arc::new([
             health,
-            self.namespace.facet("namespace", as_is),
-            self.kind.facet("kind", as_is),
-            self.tag.facet("tag", as_written),
-            self.auth.facet("auth", as_is),
-            self.protocol.facet("protocol", as_is),
-            self.input.facet("input"),
-            self.output.facet("output"),
+            self.namespace.facet(FilterName::Namespace, as_is),
+            self.kind.facet(FilterName::Kind, as_is),
+            self.tag.facet(FilterName::Tag, as_written),
+            self.auth.facet(FilterName::Auth, as_is),
+            self.protocol.facet(FilterName::Protocol, as_is),
+            self.input.facet(FilterName::Input),
+            self.output.facet(FilterName::Output),
         ])
     }
 }
@@ -193,14 +193,14 @@ impl<'a> Counter<'a> {
     }
 
     /// The most common of the values that `filter` takes.
-    fn facet(self, filter: &'static str, spell: impl Fn(&str, &Edition) -> CompactString) -> Facet {
+    fn facet(self, filter: FilterName, spell: impl Fn(&str, &Edition) -> CompactString) -> Facet {
         let mut counts: Vec<_> =
             self.0.into_iter().filter(|(value, _)| value.len() <= LONGEST_VALUE).collect();
         counts.sort_unstable_by(|a, b| b.1.agents.cmp(&a.1.agents).then(a.0.cmp(b.0)));
         let values = counts
             .into_iter()
             .map(|(value, count)| Tally { value: spell(value, count.example), agents: count.agents })
-            .filter(|tally| Filter::default().add(filter, &tally.value).is_ok());
+            .filter(|tally| Filter::default().require(filter, &tally.value).is_ok());
         Facet { filter, values: values.take(MOST_VALUES).collect() }
     }
 }
@@ -242,12 +242,13 @@ impl<'a> Modes<'a> {
         self.own.1.clear();
     }
 
-    fn facet(mut self, filter: &'static str) -> Facet {
+    fn facet(mut self, filter: FilterName) -> Facet {
         self.close_batch();
         let mut facet = self.plain.facet(filter, |value, _| value.into());
         for Tally { value, agents } in &mut facet.values {
             let covers = |(_, modes): &&(Batch, Vec<&str>)| {
-                !modes.contains(&value.as_str()) && modes.iter().any(|mode| media_types_meet(mode, value))
+                !modes.contains(&value.as_str())
+                    && modes.iter().any(|mode| MediaType::new(mode).meets(&MediaType::new(value)))
             };
             *agents += self.loose.iter().filter(covers).map(|(batch, _)| batch.agents).sum::<usize>();
         }

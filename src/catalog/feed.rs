@@ -1,18 +1,17 @@
 //! The recent changes of agents, and what each means to one reader.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::{Filter, State};
-use crate::model::{Agent, Caller, Code, Event, Problem, Revision};
+use crate::model::{Agent, Caller, Code, Edition, Event, Problem, Revision};
 
 /// Old states of very large agents are forgotten early, so that the history's memory is bounded too.
 const MOST_BYTES: usize = 64 << 20;
 
 /// Readers take from it at their own pace, so none of them can hold up a writer.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
-    events: VecDeque<Arc<Event>>,
+    events: imbl::Vector<Arc<Event>>,
     /// Every event after this position is here.
     floor: u64,
     capacity: usize,
@@ -29,19 +28,16 @@ impl History {
         self.events.iter().rev()
     }
 
-    /// Returns the events that had to make room.
-    pub(super) fn push(&mut self, event: Arc<Event>) -> Vec<Arc<Event>> {
+    /// The oldest events make room.
+    pub(super) fn push(&mut self, event: Arc<Event>) {
         self.bytes += weight(&event);
         self.events.push_back(event);
-        let mut forgotten = Vec::new();
         while self.is_overfull()
             && let Some(oldest) = self.events.pop_front()
         {
             self.bytes -= weight(&oldest);
             self.floor = oldest.seq;
-            forgotten.push(oldest);
         }
-        forgotten
     }
 
     /// Reaches back over the change at the floor, which is `event` if it concerns an agent.
@@ -67,8 +63,11 @@ impl History {
 /// Roughly the memory that only the history keeps alive.
 fn weight(event: &Event) -> usize {
     let Some(before) = &event.before else { return 0 };
-    let stays = event.after.as_ref().is_some_and(|after| after.record.updated_at == before.record.updated_at);
-    size_of::<usize>() * before.instances.len() + if stays { 0 } else { before.shown.size }
+    let is_kept =
+        |old: &Edition| event.after.as_ref().is_some_and(|after| after.has_card(&old.record.digest));
+    let last_card = before.instances.is_empty().then_some(&before.shown);
+    let cards = event.left().into_iter().map(|instance| &instance.edition).chain(last_card);
+    before.instances.copy_size() + cards.filter(|old| !is_kept(old)).map(|old| old.size).sum::<usize>()
 }
 
 /// What an event means to a reader with certain filters and rights.
@@ -96,18 +95,13 @@ impl State {
             _ if since.seq < self.history.floor => "is older than the changes that are kept",
             _ => {
                 let events = &self.history.events;
-                return Ok(events.range(events.partition_point(|event| event.seq <= since.seq)..));
+                let found = events.binary_search_by_key(&since.seq, |event| event.seq);
+                return Ok((found.map_or_else(|at| at, |at| at + 1)..events.len()).map(|at| &events[at]));
             }
         };
         let detail = format!(
             "The revision {since} {cause}. List the agents again, and go on from that listing's `revision`."
         );
         Err(Problem::new(Code::REVISION_GONE, detail))
-    }
-
-    /// Whether an agent that changed after `seen` may now be handed out. Moves `seen` to the present.
-    pub(super) fn may_match_since(&self, seen: &mut Revision, filter: &Filter, caller: &Caller) -> bool {
-        let Ok(events) = self.events_after(std::mem::replace(seen, self.revision)) else { return true };
-        events.filter_map(|event| event.after.as_ref()).any(|agent| filter.matches(agent, caller))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use foldhash::HashSet;
 
-use super::{Catalog, Cursor, Filter, State};
+use super::{Budget, Catalog, Cursor, Filter, Lookup, OverBudget};
 use crate::model::{Agent, AgentId, Caller, Edition, Problem, Revision};
 use crate::search::{DocId, Hit, Ranking};
 
@@ -77,42 +77,45 @@ impl<'a> Scored<'a> {
 }
 
 impl Catalog {
-    /// `None` for a query without text.
-    pub async fn rank(&self, query: &Query) -> Option<Ranking> {
-        Some(self.search.rank(query.text.as_deref()?, query.min_score).await)
-    }
-
-    pub async fn list(&self, query: &Query, caller: &Caller, cursor: Option<&Cursor>, limit: usize) -> Page {
-        let ranking = self.rank(query).await;
-        self.read().page(&query.filter, ranking.as_ref(), caller, cursor, limit)
+    pub async fn list(
+        &self,
+        query: &Query,
+        caller: &Caller,
+        cursor: Option<&Cursor>,
+        limit: usize,
+    ) -> Result<Page, Problem> {
+        let cursor = cursor.cloned();
+        self.look_up(self.snapshot(), query, caller, move |lookup| lookup.page(cursor.as_ref(), limit)).await
     }
 
     /// Other agents with cards like this one's, most alike first.
-    pub async fn similar(&self, agent: &Agent, caller: &Caller, limit: usize) -> Vec<Found> {
-        let Some(&document) = agent.shown.document.get() else { return Vec::new() };
-        let mut ranking = self.search.similar(document).await;
-        ranking.hits.retain(|hit| agent.editions().all(|own| own.document.get() != Some(&hit.doc)));
-        self.read().page(&Filter::default(), Some(&ranking), caller, None, limit).items
+    pub async fn similar(&self, agent: &Agent, caller: &Caller, limit: usize) -> Result<Vec<Found>, Problem> {
+        let Some(&document) = agent.shown.document.get() else { return Ok(Vec::new()) };
+        let (search, id, caller) = (self.search.clone(), agent.id.clone(), caller.clone());
+        let alike = self.scan(move |state| {
+            let mut ranking = search.similar(document);
+            ranking
+                .hits
+                .retain(|hit| state.agents.with_document(hit.doc).is_some_and(|other| other.id != id));
+            let (query, budget) = (&Query::default(), &Budget::unlimited());
+            let lookup = Lookup { state, query, caller: &caller, ranking: Some(&ranking), budget };
+            lookup.page(None, limit).map(|page| page.items).unwrap_or_default()
+        });
+        alike.await
     }
 }
 
-impl State {
+impl<'a> Lookup<'a> {
     /// Every agent that matches, in no order. With a ranking, only those that it has.
-    pub fn matches<'a>(
-        &'a self,
-        filter: &'a Filter,
-        ranking: Option<&Ranking>,
-        caller: &'a Caller,
-    ) -> Vec<Scored<'a>> {
-        let Some(ranking) = ranking else {
-            return filter
-                .apply(&self.agents, caller)
-                .map(|agent| Scored { agent, score: 0.0, document: None })
-                .collect();
+    pub fn matches(&self) -> Result<Vec<Scored<'a>>, OverBudget> {
+        let (filter, caller) = (&self.query.filter, self.caller);
+        let Some(ranking) = self.ranking else {
+            return Ok(self.filtered(filter, usize::MAX)?.into_iter().map(unscored).collect());
         };
+        self.budget.spend(ranking.hits.len())?;
         let (mut found, mut several_cards) = (Vec::with_capacity(ranking.hits.len()), Vec::new());
         for &Hit { doc, score } in &ranking.hits {
-            let Some(agent) = self.agents.with_document(doc) else { continue };
+            let Some(agent) = self.state.agents.with_document(doc) else { continue };
             let scored = Scored { agent, score, document: Some(doc) };
             if agent.instances.len() > 1 {
                 several_cards.extend(filter.matches_with(agent, caller, is_document(doc)).then_some(scored));
@@ -123,38 +126,39 @@ impl State {
         several_cards.sort_by(|a, b| b.score.total_cmp(&a.score));
         let mut seen = HashSet::default();
         found.extend(several_cards.into_iter().filter(|scored| seen.insert(&scored.agent.id)));
-        found
+        Ok(found)
     }
 
-    pub fn page(
-        &self,
-        filter: &Filter,
-        ranking: Option<&Ranking>,
-        caller: &Caller,
-        cursor: Option<&Cursor>,
-        limit: usize,
-    ) -> Page {
-        if ranking.is_some() || !filter.terms.is_empty() {
-            return self.page_of(self.matches(filter, ranking, caller), ranking, cursor, limit);
+    /// The `limit` matches that follow `cursor`.
+    pub fn page(&self, cursor: Option<&Cursor>, limit: usize) -> Result<Page, OverBudget> {
+        if self.is_of_all() {
+            return self.page_of_all(cursor.map_or("", |cursor| cursor.last().as_str()), 0, limit);
         }
-        self.page_of_all(caller, cursor.map_or("", |cursor| cursor.last().as_str()), 0, limit)
+        Ok(self.page_of(self.matches()?, cursor, limit))
+    }
+
+    /// Whether the query has neither a text nor a filter.
+    pub(super) fn is_of_all(&self) -> bool {
+        self.ranking.is_none() && self.query.filter.terms.is_empty()
     }
 
     /// Leaves out the ids up to `after`, and `skip` more. The index has all agents in order, so this needs no scan.
-    pub(super) fn page_of_all(&self, caller: &Caller, after: &str, skip: usize, limit: usize) -> Page {
-        let rest = self.agents.after(after).filter(|agent| caller.sees(agent)).skip(skip);
-        let first = rest.take(limit + 1).map(|agent| Scored { agent, score: 0.0, document: None }).collect();
-        Page { total: self.agents.count(caller), ..self.page_of(first, None, None, limit) }
+    pub(super) fn page_of_all(&self, after: &str, skip: usize, limit: usize) -> Result<Page, OverBudget> {
+        let mut seen = Vec::new();
+        let mut rest = self.state.agents.after(after);
+        while seen.len() <= skip.saturating_add(limit)
+            && let Some(agent) = rest.next()
+        {
+            self.budget.spend(1)?;
+            seen.extend(self.caller.sees(agent).then(|| unscored(agent)));
+        }
+        seen.drain(..skip.min(seen.len()));
+        Ok(Page { total: self.state.agents.count(self.caller), ..self.page_of(seen, None, limit) })
     }
 
     /// The page of `matches` that follows `cursor`.
-    pub fn page_of(
-        &self,
-        mut matches: Vec<Scored>,
-        ranking: Option<&Ranking>,
-        cursor: Option<&Cursor>,
-        limit: usize,
-    ) -> Page {
+    pub fn page_of(&self, mut matches: Vec<Scored>, cursor: Option<&Cursor>, limit: usize) -> Page {
+        let ranking = self.ranking;
         let total = matches.len();
         if let Some(cursor) = cursor {
             cursor.skip_listed(&mut matches, ranking.is_some());
@@ -168,8 +172,12 @@ impl State {
         let following = matches.split_off(limit.min(matches.len()));
         let next = matches.last().zip(following.first()).map(|(last, next)| Cursor::between(last, next));
         let items = matches.iter().map(|scored| found(scored, ranking)).collect();
-        Page { items, total, next, revision: self.revision }
+        Page { items, total, next, revision: self.state.revision }
     }
+}
+
+fn unscored(agent: &Arc<Agent>) -> Scored<'_> {
+    Scored { agent, score: 0.0, document: None }
 }
 
 fn is_document(document: DocId) -> impl Fn(&Edition) -> bool {

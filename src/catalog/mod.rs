@@ -1,51 +1,66 @@
 //! The in-memory view of the registry, from which every lookup is answered.
 
 mod browse;
+mod condition;
 mod cursor;
 mod explain;
 mod facets;
 mod feed;
 mod filter;
+mod filter_name;
+mod group;
 mod index;
+mod indexer;
 mod list;
+mod lookup;
+mod media_type;
 mod resolve;
 mod skills;
+mod targets;
 mod version;
+mod waiters;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use arc_swap::ArcSwap;
+use foldhash::HashSet;
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 pub use cursor::Cursor;
 pub use facets::{Facet, Tally};
 pub use feed::{History, Update};
 pub use filter::Filter;
+pub use filter_name::FilterName;
 pub use index::Index;
 pub use list::{Found, Page, Query, Scored};
-pub use resolve::Target;
+pub use lookup::{Budget, Lookup, OverBudget};
 pub use skills::SkillSummary;
+pub use targets::Target;
 
 use crate::model::{Agent, AgentId, Caller, Event, Problem, Revision, Source, SourceId, SourceRecord};
+use crate::pool::Pool;
 use crate::search::Search;
 
 pub struct Catalog {
-    state: RwLock<State>,
+    state: ArcSwap<State>,
+    /// Held while the next snapshot is made. No reader takes it.
+    indexer: Mutex<indexer::Indexer>,
     pub search: Arc<Search>,
-    rotation: resolve::Rotation,
-    facets: browse::Cache,
-    /// Wakes waiting callers after each batch of changes. It holds whether the node is shutting down.
+    pub pool: Pool,
+    facets: Arc<browse::Cache>,
+    waiters: waiters::Waiters,
+    /// Wakes the readers of the feed after each batch of changes. It holds whether the node is shutting down.
     closed: watch::Sender<bool>,
     listeners: Mutex<Vec<mpsc::UnboundedSender<Notice>>>,
 }
 
-/// Everything at one revision.
-#[derive(Default)]
+/// A snapshot: everything at one revision. A copy is cheap, and shares all that does not change.
+#[derive(Clone, Default)]
 pub struct State {
     pub revision: Revision,
     pub agents: Index,
-    pub sources: BTreeMap<SourceId, Arc<Source>>,
+    pub sources: imbl::OrdMap<SourceId, Arc<Source>>,
     pub history: History,
 }
 
@@ -64,48 +79,56 @@ pub enum Notice {
 }
 
 impl Catalog {
-    pub fn new(search: Arc<Search>) -> Self {
-        Self {
-            state: RwLock::default(),
+    pub fn new(search: Arc<Search>) -> std::io::Result<Self> {
+        Ok(Self {
+            state: ArcSwap::default(),
+            indexer: Mutex::default(),
             search,
-            rotation: resolve::Rotation::default(),
-            facets: browse::Cache::default(),
+            pool: Pool::start()?,
+            facets: Arc::default(),
+            waiters: waiters::Waiters::default(),
             closed: watch::Sender::new(false),
             listeners: Mutex::default(),
-        }
+        })
     }
 
-    /// Writes wait while this is held, so hold it briefly, never across an `await`, and never twice.
-    pub fn read(&self) -> RwLockReadGuard<'_, State> {
-        self.state.read()
+    /// The present state. It never changes, and holding it makes nobody wait.
+    pub fn snapshot(&self) -> Arc<State> {
+        self.state.load_full()
     }
 
     pub fn revision(&self) -> Revision {
-        self.read().revision
+        self.state.load().revision
     }
 
     /// An agent that `caller` may not see does not exist.
     pub fn agent(&self, id: &AgentId, caller: &Caller) -> Result<Arc<Agent>, Problem> {
-        let agent = self.read().agents.get(id.as_str()).filter(|agent| caller.sees(agent)).cloned();
+        let agent = self.state.load().agents.get(id.as_str()).filter(|agent| caller.sees(agent)).cloned();
         agent.ok_or_else(|| Problem::no_agent(id))
     }
 
     pub fn source(&self, id: &str, caller: &Caller) -> Result<Arc<Source>, Problem> {
-        let source =
-            self.read().sources.get(id).filter(|source| caller.belongs_to(&source.record.namespace)).cloned();
+        let source = self
+            .state
+            .load()
+            .sources
+            .get(id)
+            .filter(|source| caller.belongs_to(&source.record.namespace))
+            .cloned();
         source.ok_or_else(|| Problem::no_source(id))
     }
 
     /// Moves to `revision`, by the changes that lie between.
     pub fn advance(&self, revision: Revision, steps: Vec<Step>) {
-        let mut notices = Vec::with_capacity(steps.len());
-        let mut forgotten = Vec::new();
-        let mut state = self.state.write();
+        let (mut notices, mut news) = (Vec::with_capacity(steps.len()), Vec::new());
+        let mut indexer = self.indexer.lock();
+        let mut state = State { revision, ..State::clone(&self.state.load()) };
         for step in steps {
             notices.push(match step {
                 Step::Agent(event) => {
-                    state.agents.set(&event.id, event.after.clone(), &self.search);
-                    forgotten.extend(state.history.push(event.clone()));
+                    let groups = indexer.set(&mut state.agents, &event.id, event.after.clone(), &self.search);
+                    news.push((event.clone(), groups));
+                    state.history.push(event.clone());
                     Notice::Agent(event)
                 }
                 Step::Source(id, record) => {
@@ -117,16 +140,26 @@ impl Catalog {
                 }
             });
         }
-        state.revision = revision;
-        // Old states are freed only after readers can go on.
-        drop(state);
+        self.state.store(Arc::new(state));
+        news.iter().for_each(|(event, groups)| self.waiters.wake(event, groups));
         self.announce(&notices);
     }
 
-    /// Starts over from a state that was loaded whole.
-    pub fn replace(&self, state: State) {
-        let old = std::mem::replace(&mut *self.state.write(), state);
-        old.agents.documents().for_each(|document| self.search.remove(document));
+    /// Starts over from what was loaded whole: `agents`, and `state` with all the rest. Cards that stay keep their
+    /// place in the search index.
+    pub fn replace(&self, mut state: State, agents: Vec<Arc<Agent>>) {
+        let mut indexer = self.indexer.lock();
+        let old = self.snapshot();
+        state.agents = old.agents.clone();
+        let kept = HashSet::from_iter(agents.iter().map(|agent| &agent.id));
+        for gone in old.agents.all().filter(|agent| !kept.contains(&agent.id)) {
+            indexer.set(&mut state.agents, &gone.id, None, &self.search);
+        }
+        for agent in &agents {
+            indexer.set(&mut state.agents, &agent.id, Some(agent.clone()), &self.search);
+        }
+        self.state.store(Arc::new(state));
+        self.waiters.wake_all();
         self.announce(&[Notice::Everything]);
     }
 
@@ -142,6 +175,7 @@ impl Catalog {
     /// Releases all who wait, for a shutdown.
     pub fn close(&self) {
         self.closed.send_replace(true);
+        self.waiters.wake_all();
     }
 
     pub fn is_closed(&self) -> bool {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use super::{Catalog, Filter};
+use super::{Filter, Lookup, OverBudget};
 use crate::card::Skill;
-use crate::model::{Agent, Caller, Edition, Health, Revision, fold};
+use crate::model::{Agent, Edition, Health, fold};
 
 pub struct SkillSummary<'a> {
     /// The folded id, by which skills are merged and ordered.
@@ -24,31 +24,14 @@ impl SkillSummary<'_> {
     }
 }
 
-/// The agents that matched a filter at one revision. Going through all their skills takes too long to be done
-/// while writes wait.
-pub struct SkillMap<'a> {
-    pub revision: Revision,
-    filter: &'a Filter,
-    agents: Vec<Arc<Agent>>,
-}
-
-impl Catalog {
-    pub fn skill_map<'a>(&self, filter: &'a Filter, caller: &Caller) -> SkillMap<'a> {
-        let state = self.read();
-        let (revision, mut agents) =
-            (state.revision, Vec::from_iter(filter.apply(&state.agents, caller).cloned()));
-        drop(state);
+impl<'a> Lookup<'a> {
+    /// The skills of the instances that match the filter, in order.
+    pub fn skills(&self) -> Result<Vec<SkillSummary<'a>>, OverBudget> {
+        let mut agents = self.filtered(&self.query.filter, usize::MAX)?;
         agents.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-        SkillMap { revision, filter, agents }
-    }
-}
-
-impl SkillMap<'_> {
-    /// The skills of the instances that match, in order.
-    pub fn skills(&self) -> Vec<SkillSummary<'_>> {
         let mut skills: HashMap<CompactString, SkillSummary> = HashMap::default();
-        for agent in &self.agents {
-            for (edition, health) in offers(agent, self.filter) {
+        for agent in agents {
+            for (edition, health) in offers(agent, &self.query.filter) {
                 for skill in &edition.card.skills {
                     let summary = skills.entry(fold(&skill.id)).or_insert_with_key(|key| SkillSummary {
                         key: key.clone(),
@@ -64,7 +47,7 @@ impl SkillMap<'_> {
         }
         let mut skills: Vec<SkillSummary> = skills.into_values().collect();
         skills.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        skills
+        Ok(skills)
     }
 }
 

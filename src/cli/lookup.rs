@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::client::{self, Client, Connection};
 use super::output::{self, Format, items, text};
-use crate::catalog::Filter;
+use crate::catalog::FilterName;
 
 const LONGEST_REQUEST: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -17,9 +17,10 @@ pub struct Filters(pub Vec<(&'static str, String)>);
 
 impl clap::Args for Filters {
     fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(Filter::KNOWN.map(|(name, help)| {
+        command.args(FilterName::ALL.iter().map(|filter| {
+            let name = filter.as_str();
             let flag = clap::Arg::new(name).long(name).value_name("VALUE").action(clap::ArgAction::Append);
-            flag.help(help).help_heading("Filters")
+            flag.help(filter.help()).help_heading("Filters")
         }))
     }
 
@@ -33,7 +34,7 @@ impl clap::FromArgMatches for Filters {
         let values = |name| {
             matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()))
         };
-        Ok(Self(Filter::names().flat_map(values).collect()))
+        Ok(Self(FilterName::spellings().flat_map(values).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {

@@ -11,7 +11,7 @@ use super::names::{Subject, View, Zone};
 use super::records::Records;
 use super::response::{HEADER, IS_RESPONSE, NEGATIVE_TTL, OPCODE, Response, put_string};
 use super::text;
-use crate::catalog::{Catalog, Filter, Query, State};
+use crate::catalog::{Budget, Catalog, Lookup, OverBudget, Query, State};
 use crate::model::Caller;
 
 /// The most endpoints behind one answer. Their SRV records just fit a TCP message.
@@ -23,8 +23,14 @@ pub struct Authority {
     zone: Zone,
     /// By which the NS and SOA records name this server.
     address: IpAddr,
-    catalog: Arc<Catalog>,
+    pub catalog: Arc<Catalog>,
     anonymous: Caller,
+}
+
+pub struct Answer<'a> {
+    pub packet: &'a [u8],
+    /// The budget ran out, and the packet says that the server failed. A larger budget would give a real answer.
+    pub is_over_budget: bool,
 }
 
 impl Authority {
@@ -34,14 +40,25 @@ impl Authority {
     }
 
     /// `None` for what must not be answered: a scrap, or a response, with which two servers could loop.
-    pub fn answer<'a>(&self, packet: &[u8], response: &'a mut Response) -> Option<&'a [u8]> {
+    pub fn answer<'a>(
+        &self,
+        packet: &[u8],
+        response: &'a mut Response,
+        budget: &Budget,
+    ) -> Option<Answer<'a>> {
         let header = packet.first_chunk::<HEADER>().filter(|header| header[2] & IS_RESPONSE == 0)?;
         response.begin(header);
-        let code = self.judge(header, packet, response);
-        Some(response.finish(code))
+        let code = self.judge(header, packet, response, budget);
+        Some(Answer { packet: response.finish(code), is_over_budget: code == ResponseCode::ServFail })
     }
 
-    fn judge(&self, header: &[u8; HEADER], packet: &[u8], response: &mut Response) -> ResponseCode {
+    fn judge(
+        &self,
+        header: &[u8; HEADER],
+        packet: &[u8],
+        response: &mut Response,
+        budget: &Budget,
+    ) -> ResponseCode {
         if header[2] & OPCODE != 0 {
             return ResponseCode::NotImp;
         }
@@ -57,25 +74,45 @@ impl Authority {
         let is_served = matches!(question.query_class(), DNSClass::IN | DNSClass::ANY)
             && !matches!(question.query_type(), RecordType::AXFR | RecordType::IXFR);
         match self.zone.depth_of(question.name()) {
-            Some(depth) if is_served => self.look_up(question, depth, response),
+            Some(depth) if is_served => {
+                self.look_up(question, depth, response, budget).unwrap_or_else(|_| {
+                    response.begin(header);
+                    response.repeat(&request, question);
+                    ResponseCode::ServFail
+                })
+            }
             _ => ResponseCode::Refused,
         }
     }
 
-    fn look_up(&self, question: &Question, depth: usize, response: &mut Response) -> ResponseCode {
+    fn look_up(
+        &self,
+        question: &Question,
+        depth: usize,
+        response: &mut Response,
+        budget: &Budget,
+    ) -> Result<ResponseCode, OverBudget> {
         let (subject, asked) = (Subject::of(question.name(), depth), question.query_type());
-        let state = self.catalog.read();
-        let is_known = subject.is_some_and(|subject| self.fill(&state, subject, asked, response));
+        let state = self.catalog.snapshot();
+        let is_known =
+            subject.map_or(Ok(false), |subject| self.fill(&state, subject, asked, response, budget))?;
         if response.has_nothing_to_give() {
             let zone_at = question.name().iter().take(depth).map(|label| label.len() + 1).sum();
             response.deny(zone_at, &self.soa(&state));
         }
-        if is_known { ResponseCode::NoError } else { ResponseCode::NXDomain }
+        Ok(if is_known { ResponseCode::NoError } else { ResponseCode::NXDomain })
     }
 
     /// Adds the subject's records of the asked type. Returns whether its name is known.
     /// ANY gets one type only, as RFC 8482 allows.
-    fn fill(&self, state: &State, subject: Subject, asked: RecordType, response: &mut Response) -> bool {
+    fn fill(
+        &self,
+        state: &State,
+        subject: Subject,
+        asked: RecordType,
+        response: &mut Response,
+        budget: &Budget,
+    ) -> Result<bool, OverBudget> {
         use RecordType::{A, AAAA, ANY, NS, SOA, SRV, SVCB, TXT};
         match (subject, asked) {
             (Subject::Apex, SOA | ANY) => response.answer(SOA, &self.soa(state)),
@@ -86,61 +123,86 @@ impl Authority {
                 let mut query = Query { filter, ..Query::default() };
                 match (view, asked) {
                     (View::Endpoints | View::Service, SRV | ANY) => {
-                        self.endpoints(state, &mut query, SRV, response)
+                        self.endpoints(state, &mut query, SRV, response, budget)?
                     }
                     (View::Endpoints, A | AAAA | SVCB | TXT) => {
-                        self.endpoints(state, &mut query, asked, response)
+                        self.endpoints(state, &mut query, asked, response, budget)?
                     }
-                    (View::Aid, TXT | ANY) => self.aid(state, &mut query, response),
-                    (View::Index(namespace), TXT | ANY) => self.index(state, &namespace, response),
+                    (View::Aid, TXT | ANY) => self.aid(state, &mut query, response, budget)?,
+                    (View::Index(namespace), TXT | ANY) => self.index(state, &namespace, response, budget)?,
                     _ => {}
                 }
-                return !response.has_nothing_to_give() || self.is_known(state, &query.filter);
+                let lookup = self.lookup(state, &query, budget);
+                return Ok(!response.has_nothing_to_give() || !lookup.filtered(&query.filter, 1)?.is_empty());
             }
             _ => {}
         }
-        true
+        Ok(true)
     }
 
-    fn is_known(&self, state: &State, filter: &Filter) -> bool {
-        filter.apply(&state.agents, &self.anonymous).next().is_some()
+    fn lookup<'a>(&'a self, state: &'a State, query: &'a Query, budget: &'a Budget) -> Lookup<'a> {
+        Lookup { state, query, caller: &self.anonymous, ranking: None, budget }
     }
 
     /// Adds the endpoints in the best state. It takes only about as many as overfill the response, so that a
     /// skill of any size costs the same, and takes more where they turn out to share their records.
-    fn endpoints(&self, state: &State, query: &mut Query, kind: RecordType, response: &mut Response) {
+    fn endpoints(
+        &self,
+        state: &State,
+        query: &mut Query,
+        kind: RecordType,
+        response: &mut Response,
+        budget: &Budget,
+    ) -> Result<(), OverBudget> {
         let mut records = Records::new(&self.zone, kind);
         let mut limit = (response.room() / records.usual_size() + 1).min(MOST_ENDPOINTS);
         loop {
             take_own_turns(query, kind, limit);
-            let targets = self.catalog.targets(state, query, None, &self.anonymous, limit);
-            let best = targets.chunk_by(|a, b| a.endpoint.rank.health() == b.endpoint.rank.health()).next();
+            let targets = self.lookup(state, query, budget).targets(limit)?;
+            let best = targets.chunk_by(|a, b| a.rank.health() == b.rank.health()).next();
             let best = best.unwrap_or_default();
             for target in best {
                 records.add(target, response);
                 if response.is_full() {
-                    return;
+                    return Ok(());
                 }
             }
             if best.len() < limit || limit == MOST_ENDPOINTS {
-                return;
+                return Ok(());
             }
             limit = (limit * 4).min(MOST_ENDPOINTS);
         }
     }
 
     /// AID takes two records for an error, so it gets the one endpoint whose turn it is.
-    fn aid(&self, state: &State, query: &mut Query, response: &mut Response) {
+    fn aid(
+        &self,
+        state: &State,
+        query: &mut Query,
+        response: &mut Response,
+        budget: &Budget,
+    ) -> Result<(), OverBudget> {
         take_own_turns(query, RecordType::TXT, 1);
-        if let Some(target) = self.catalog.targets(state, query, None, &self.anonymous, 1).first() {
+        if let Some(target) = self.lookup(state, query, budget).targets(1)?.first() {
             response.answer(RecordType::TXT, &text::aid(target));
         }
+        Ok(())
     }
 
-    fn index(&self, state: &State, namespace: &str, response: &mut Response) {
-        let agents = state.agents.after(&format_compact!("{namespace}/"));
-        let listed = agents.take_while(|agent| agent.id.namespace() == namespace).filter(|agent| {
-            self.anonymous.sees(agent) && agent.instances.iter().any(|instance| instance.is_available())
+    fn index(
+        &self,
+        state: &State,
+        namespace: &str,
+        response: &mut Response,
+        budget: &Budget,
+    ) -> Result<(), OverBudget> {
+        let mut spent = Ok(());
+        let agents = state.agents.after(&format_compact!("{namespace}/")).take_while(|agent| {
+            spent = budget.spend(1);
+            spent.is_ok() && agent.id.namespace() == namespace
+        });
+        let listed = agents.filter(|agent| {
+            self.anonymous.sees(agent) && agent.healthiest().is_some_and(|best| best.is_available())
         });
         for record in text::index(listed) {
             response.answer(RecordType::TXT, &record);
@@ -148,6 +210,7 @@ impl Authority {
                 break;
             }
         }
+        spent
     }
 
     fn own_name(&self) -> Vec<u8> {

@@ -45,7 +45,7 @@ pub async fn start(
         tracing::warn!("DNS takes no token: whoever reaches {address} can look up the public agents");
     }
     let authority = Arc::new(Authority::new(settings.dns_zone.clone(), address.ip(), catalog));
-    transport::serve_udp(&udp, &authority).context("cannot start the DNS threads")?;
+    transport::serve_udp(udp, &authority).context("cannot start the DNS threads")?;
     tokio::spawn(transport::serve_tcp(tcp, authority));
     Ok(Some((settings.dns_zone.text.clone(), address)))
 }

@@ -8,7 +8,7 @@ use hex::FromHex;
 use hickory_proto::rr::Name;
 
 use super::response::put_string;
-use crate::catalog::Filter;
+use crate::catalog::{Filter, FilterName};
 use crate::model::check_label;
 
 const LONGEST_LABEL: usize = 63;
@@ -110,43 +110,43 @@ impl Subject {
 
     fn of_labels(labels: &[&str]) -> Option<Self> {
         let mut filter = Filter::default();
-        let mut require = |name: &str, value: &str| filter.add(name, value).ok();
+        let mut require = |name: FilterName, value: &str| filter.require(name, value).ok();
         let view = match *labels {
             [] => return Some(Self::Apex),
             ["skill" | "tag" | "addr"] => return Some(Self::Branch),
             [digits, "addr"] => return address(digits).map(Self::Address),
             [ref prefix @ .., key, by @ ("skill" | "tag")] => {
-                require(by, &unicode(key)?)?;
-                require("kind", "a2a")?;
+                require(FilterName::find(by)?, &unicode(key)?)?;
+                require(FilterName::Kind, "a2a")?;
                 service_view(prefix)?
             }
             [ref prefix @ .., key, by @ ("skill" | "tag"), namespace] => {
-                require(by, &unicode(key)?)?;
-                require("kind", "a2a")?;
-                require("namespace", namespace)?;
+                require(FilterName::find(by)?, &unicode(key)?)?;
+                require(FilterName::Kind, "a2a")?;
+                require(FilterName::Namespace, namespace)?;
                 service_view(prefix)?
             }
             [namespace] | ["skill" | "tag" | "_agents", namespace] => {
-                require("namespace", namespace)?;
+                require(FilterName::Namespace, namespace)?;
                 View::Nothing
             }
             ["_index", "_agents", namespace] => {
-                require("namespace", namespace)?;
+                require(FilterName::Namespace, namespace)?;
                 View::Index(namespace.into())
             }
             [ref prefix @ .., name, namespace] => {
                 check_label(namespace).ok()?;
-                require("agent", &format_compact!("{namespace}/{name}"))?;
+                require(FilterName::Agent, &format_compact!("{namespace}/{name}"))?;
                 let prefix = match prefix {
                     ["_agent"] => return Some(Self::Agents(filter, View::Aid)),
                     [rest @ .., version] if version.starts_with('v') => {
-                        require("version", &major(version)?)?;
+                        require(FilterName::Version, &major(version)?)?;
                         rest
                     }
                     _ => prefix,
                 };
                 if !prefix.is_empty() {
-                    require("kind", "a2a")?;
+                    require(FilterName::Kind, "a2a")?;
                 }
                 service_view(prefix)?
             }

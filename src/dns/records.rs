@@ -52,8 +52,8 @@ impl<'a> Records<'a> {
             text::describe(&mut self.data, target);
             return response.answer(self.kind, &self.data);
         }
-        let Some(place) = Place::of(&target.endpoint.interface.url) else { return };
-        let addresses = match (&place.host, target.endpoint.check) {
+        let Some(place) = Place::of(&target.endpoint().interface.url) else { return };
+        let addresses = match (&place.host, target.endpoint().check) {
             (Site::Address(address), _) => std::slice::from_ref(address),
             (Site::Name(_), Some(check)) => &check.addresses[..],
             (Site::Name(_), None) => &[],

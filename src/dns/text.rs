@@ -18,7 +18,7 @@ const KEYS: [&str; 3] = ["url=", "version=", "capabilities="];
 pub fn describe(data: &mut Vec<u8>, target: &Target) {
     let [url, version, capabilities] = KEYS;
     let card = &target.instance.edition.card;
-    put_long(data, &format!("{url}{}", escaped(&target.endpoint.interface.url, &[])));
+    put_long(data, &format!("{url}{}", escaped(&target.endpoint().interface.url, &[])));
     let shown = escaped(&card.version, &['%']);
     put_long(
         data,
@@ -34,7 +34,7 @@ pub fn describe(data: &mut Vec<u8>, target: &Target) {
 
 /// AID's record, whose readers join its strings.
 pub fn aid(target: &Target) -> Vec<u8> {
-    let url = escaped(&target.endpoint.interface.url, &[';']);
+    let url = escaped(&target.endpoint().interface.url, &[';']);
     let mut data = Vec::new();
     put_long(&mut data, &format!("v=aid2;p={};u={url}", target.agent.record.kind));
     data

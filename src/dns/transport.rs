@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::answer::Authority;
 use super::response::{Response, Transport};
+use crate::catalog::Budget;
 
 const MOST_THREADS: usize = 4;
 const MOST_CONNECTIONS: usize = 512;
@@ -36,22 +37,42 @@ pub async fn bind(listen: &str) -> io::Result<(UdpSocket, TcpListener)> {
 }
 
 /// An answer never waits, so blocking threads serve it with two system calls and no scheduler.
-pub fn serve_udp(socket: &UdpSocket, authority: &Arc<Authority>) -> io::Result<()> {
+pub fn serve_udp(socket: UdpSocket, authority: &Arc<Authority>) -> io::Result<()> {
+    let socket = Arc::new(socket);
     for _ in 0..std::thread::available_parallelism()?.get().min(MOST_THREADS) {
-        let (socket, authority) = (socket.try_clone()?, authority.clone());
+        let (socket, authority) = (socket.clone(), authority.clone());
         std::thread::Builder::new().name("dns".into()).spawn(move || {
             let (mut packet, mut response) = ([0; LARGEST_QUESTION], Response::new(Transport::Udp));
             loop {
                 // An error concerns one packet or one peer.
                 if let Ok((length, peer)) = socket.recv_from(&mut packet)
-                    && let Some(answer) = authority.answer(&packet[..length], &mut response)
+                    && let Some(answer) = authority.answer(&packet[..length], &mut response, &Budget::quick())
+                    && !(answer.is_over_budget && hand_over(&socket, &authority, &packet[..length], peer))
                 {
-                    socket.send_to(answer, peer).ok();
+                    socket.send_to(answer.packet, peer).ok();
                 }
             }
         })?;
     }
     Ok(())
+}
+
+/// Has the pool answer a question that takes too long for a DNS thread. Returns false if the pool is full.
+fn hand_over(socket: &Arc<UdpSocket>, authority: &Arc<Authority>, packet: &[u8], peer: SocketAddr) -> bool {
+    let (socket, answer) = (socket.clone(), at_any_cost(authority, packet, Transport::Udp));
+    authority.catalog.pool.spawn(move || drop(answer().map(|answer| socket.send_to(&answer, peer)))).is_ok()
+}
+
+/// The pool's job for one question.
+fn at_any_cost(
+    authority: &Arc<Authority>,
+    packet: &[u8],
+    transport: Transport,
+) -> impl FnOnce() -> Option<Vec<u8>> + use<> {
+    let (authority, packet) = (authority.clone(), packet.to_vec());
+    move || {
+        Some(authority.answer(&packet, &mut Response::new(transport), &Budget::unlimited())?.packet.to_vec())
+    }
 }
 
 pub async fn serve_tcp(listener: TcpListener, authority: Arc<Authority>) {
@@ -83,7 +104,20 @@ async fn converse(stream: TcpStream, authority: Arc<Authority>) -> io::Result<()
         let exchange = async {
             packet.resize(stream.read_u16().await?.into(), 0);
             stream.read_exact(&mut packet).await?;
-            let answer = authority.answer(&packet, &mut response).ok_or(io::ErrorKind::InvalidData)?;
+            let quick = authority
+                .answer(&packet, &mut response, &Budget::quick())
+                .ok_or(io::ErrorKind::InvalidData)?;
+            let mut thorough = None;
+            if quick.is_over_budget {
+                thorough = authority
+                    .catalog
+                    .pool
+                    .run(at_any_cost(&authority, &packet, Transport::Tcp))
+                    .await
+                    .ok()
+                    .flatten();
+            }
+            let answer = thorough.as_deref().unwrap_or(quick.packet);
             stream.write_all(&[&(answer.len() as u16).to_be_bytes(), answer].concat()).await
         };
         tokio::time::timeout(IDLE, exchange).await??;

@@ -85,7 +85,7 @@ impl Isolation {
 
 /// Healthy interfaces, each on another host.
 fn witnesses(catalog: &Catalog) -> Vec<Interface> {
-    let state = catalog.read();
+    let state = catalog.snapshot();
     let instances = state.agents.shuffled().take(SEARCHED_AGENTS).flat_map(|agent| &agent.instances);
     let healthy = instances
         .filter_map(|instance| instance.best_endpoint())

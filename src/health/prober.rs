@@ -83,7 +83,7 @@ impl Prober {
     }
 
     fn plan_all(&self) {
-        let agents: Vec<Arc<Agent>> = self.registry.catalog.read().agents.all().cloned().collect();
+        let agents: Vec<Arc<Agent>> = self.registry.catalog.snapshot().agents.all().cloned().collect();
         let keys: Vec<Key> =
             agents.iter().flat_map(|a| a.instances.iter().flat_map(|i| self.keys(&a.id, i))).collect();
         let window = self.interval.min(STARTING_GAP.mul_f64(keys.len() as f64));
@@ -95,12 +95,9 @@ impl Prober {
     /// Makes the interfaces that an event brought due at once.
     fn plan_new(&self, event: &Event) {
         let Some(agent) = &event.after else { return };
-        let earlier = event.before.iter().flat_map(|before| &before.instances);
-        let earlier: foldhash::HashMap<_, _> =
-            earlier.map(|instance| (instance.id(), &instance.edition)).collect();
-        for instance in &agent.instances {
-            let edition = &instance.edition;
-            if earlier.get(instance.id()).is_none_or(|old| old.card.interfaces != edition.card.interfaces) {
+        for instance in event.entered() {
+            let earlier = event.before.as_ref().and_then(|before| before.instance(instance.id()));
+            if earlier.is_none_or(|old| old.edition.card.interfaces != instance.edition.card.interfaces) {
                 self.keys(&agent.id, instance).for_each(|key| self.agenda.plan(key, Instant::now()));
             }
         }
@@ -146,7 +143,7 @@ impl Prober {
     }
 
     fn instance(&self, (agent, instance, _): &Key) -> Option<Arc<Instance>> {
-        self.registry.catalog.read().agents.get(agent.as_str())?.instance(instance).cloned()
+        self.registry.catalog.snapshot().agents.get(agent.as_str())?.instance(instance).cloned()
     }
 
     /// Probes one endpoint and records the result. Returns the time until the next probe, if there is to be one.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use actix_web::HttpRequest;
 
 use crate::card::{self, Dialect};
-use crate::catalog::{Filter, Query};
+use crate::catalog::{Filter, FilterName, Query};
 use crate::model::{AgentId, Code, Problem};
 
 /// The header, or else the parameter, in which a client names the version of A2A that it speaks.
@@ -71,7 +71,7 @@ impl<'a> Params<'a> {
             }
         }
         if !self.rest.is_empty() {
-            self.known.extend(Filter::names());
+            self.known.extend(FilterName::spellings());
         }
         Ok(filter)
     }

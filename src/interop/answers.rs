@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use crate::app::{App, Cursor, Filter, Found, Query, Target, Weight};
+use crate::app::{App, Cursor, FilterName, Found, Query, Target, Weight};
 use crate::card::Skill;
 use crate::model::{Agent, AgentId, Caller, Code, Kind, Problem};
 use crate::views::{CardUrl, Resolved};
@@ -61,7 +61,7 @@ impl Lookup {
             _ => {
                 return Err(unknown(
                     name,
-                    &format!("query, limit, {}", Vec::from_iter(Filter::names()).join(", ")),
+                    &format!("query, limit, {}", Vec::from_iter(FilterName::spellings()).join(", ")),
                 ));
             }
         }
@@ -70,8 +70,8 @@ impl Lookup {
 
     /// Leaves MCP servers out, unless a kind was asked for.
     pub fn for_a2a(mut self) -> Result<Self, Problem> {
-        if !self.query.filter.has("kind") {
-            self.query.add("kind", Kind::A2a.as_str())?;
+        if !self.query.filter.has(FilterName::Kind) {
+            self.query.filter.require(FilterName::Kind, Kind::A2a.as_str())?;
         }
         Ok(self)
     }
@@ -96,8 +96,8 @@ impl Lookup {
             }
             endpoint
         };
-        let answer = |targets: &[Target]| json!({"endpoints": Vec::from_iter(targets.iter().map(endpoint))});
-        app.resolve(caller, &self.query, self.limit, Duration::ZERO, answer).await
+        let targets = app.resolve(caller, &self.query, self.limit, Duration::ZERO).await?;
+        Ok(json!({"endpoints": Vec::from_iter(targets.iter().map(endpoint))}))
     }
 
     fn summary(&self, Found { agent, score, matched_skills }: &Found, public_url: &str) -> Value {

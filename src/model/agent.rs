@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, CardRecord, Edition, Health, Instance, Rank, Time};
+use super::{AgentId, CardRecord, Edition, Health, Instance, Instances, Rank, Time};
 use crate::card::{Card, Skill};
 
 words! {
@@ -37,62 +37,61 @@ pub struct AgentRecord {
 pub struct Agent {
     pub id: AgentId,
     pub record: AgentRecord,
-    /// Newest version first.
-    pub instances: Box<[Arc<Instance>]>,
+    pub instances: Instances,
     /// The card that stands for the agent.
     pub shown: Arc<Edition>,
-    /// That of its best instance. Drained ones count only when there is no other.
+    /// The health of the agent's best instance. Drained instances count only when there is no other.
     pub rank: Rank,
-    /// What the catalog groups it by when it counts, once it has.
+    /// A digest by which the catalog counts alike agents as one. It is worked out when first needed.
     pub outline: OnceLock<Option<u64>>,
 }
 
 impl Agent {
-    /// `last` is shown if there is no instance.
-    pub fn new(
-        id: AgentId,
-        mut record: AgentRecord,
-        mut instances: Vec<Arc<Instance>>,
-        last: Arc<Edition>,
-    ) -> Self {
-        instances
-            .sort_by(|a, b| b.edition.newness().cmp(&a.edition.newness()).then_with(|| a.id().cmp(b.id())));
+    /// The card `last` is shown if there is no instance.
+    pub fn new(id: AgentId, mut record: AgentRecord, instances: Instances, last: Arc<Edition>) -> Self {
         record.last_card = instances.is_empty().then(|| last.record.clone());
-        let shown = foremost(&instances).map_or(last, |instance| instance.edition.clone());
-        let rank =
-            instances.iter().map(|i| (i.record.drained, i.rank)).min().map_or(Rank::Down, |best| best.1);
-        Self { id, record, instances: instances.into(), shown, rank, outline: OnceLock::new() }
+        let leaders = instances.leaders();
+        let shown = foremost(&leaders).map_or(last, |instance| instance.edition.clone());
+        let rank = healthiest(&leaders).map_or(Rank::Down, |best| best.rank);
+        Self { id, record, instances, shown, rank, outline: OnceLock::new() }
     }
 
     /// The agent with another record and other instances.
-    pub fn rebuilt(&self, record: AgentRecord, instances: Vec<Arc<Instance>>) -> Self {
+    pub fn rebuilt(&self, record: AgentRecord, instances: Instances) -> Self {
         Self::new(self.id.clone(), record, instances, self.shown.clone())
     }
 
     /// The agent with `instance` in place of the one with its id.
     pub fn with(&self, instance: Instance) -> Self {
-        let mut instances = self.instances_except(instance.id());
-        instances.push(Arc::new(instance));
+        let mut instances = self.instances.clone();
+        instances.insert(Arc::new(instance));
         self.rebuilt(self.record.clone(), instances)
     }
 
     pub fn without(&self, instance: &str, now: Time) -> Self {
-        let instances = self.instances_except(instance);
+        let mut instances = self.instances.clone();
+        instances.remove(instance);
         let updated_at = if instances.is_empty() { now } else { self.record.updated_at };
         self.rebuilt(AgentRecord { updated_at, ..self.record.clone() }, instances)
     }
 
-    pub fn instances_except(&self, id: &str) -> Vec<Arc<Instance>> {
-        self.instances.iter().filter(|instance| instance.id() != id).cloned().collect()
+    pub fn instance(&self, id: &str) -> Option<&Arc<Instance>> {
+        self.instances.get(id)
     }
 
-    pub fn instance(&self, id: &str) -> Option<&Arc<Instance>> {
-        self.instances.iter().find(|instance| instance.id() == id)
+    /// The instances that `other`, an earlier or later state of this agent, lacks or has in another state.
+    pub fn instances_not_in<'a>(&'a self, other: Option<&'a Self>) -> Vec<&'a Arc<Instance>> {
+        self.instances.except(other.map(|other| &other.instances))
     }
 
     /// The instance whose card is shown.
     pub fn foremost(&self) -> Option<&Arc<Instance>> {
-        foremost(&self.instances)
+        foremost(&self.instances.leaders())
+    }
+
+    /// The instance whose health the agent shows.
+    pub fn healthiest(&self) -> Option<&Arc<Instance>> {
+        healthiest(&self.instances.leaders())
     }
 
     /// The shown card, as clients should act on it.
@@ -102,43 +101,62 @@ impl Agent {
 
     /// The card for a client that is about to call. It passes over a newer version that is drained.
     pub fn card_to_call(&self) -> Card {
-        let newest = self.instances.iter().find(|instance| instance.is_available());
-        let best = newest.and_then(|newest| best_like(&self.instances, newest));
+        let leaders = self.instances.leaders();
+        let newest = leaders.iter().find(|instance| instance.is_available());
+        let best = newest.and_then(|newest| best_like(&leaders, newest));
         best.map_or_else(|| self.served_card(), |instance| instance.served_card())
     }
 
     /// Whether it has instances, and all of them are out of rotation.
     pub fn is_drained(&self) -> bool {
-        !self.instances.is_empty() && self.instances.iter().all(|instance| instance.record.drained)
+        self.healthiest().is_some_and(|best| best.record.drained)
     }
 
     pub fn health(&self) -> Health {
         self.rank.health()
     }
 
-    /// Its cards. One that several instances run comes once for each.
+    /// The agent's cards. A card that several instances run comes once for each.
     pub fn editions(&self) -> impl Iterator<Item = &Arc<Edition>> {
         let last = self.instances.is_empty().then_some(&self.shown);
         self.instances.iter().map(|instance| &instance.edition).chain(last)
     }
 
-    /// Those of all its [`Self::editions`].
+    /// The skills of all the agent's [`Self::editions`].
     pub fn skills(&self) -> impl Iterator<Item = &Skill> {
         self.editions().flat_map(|edition| &edition.card.skills)
     }
 
+    /// The agent's card that was read from `record`, if it has that card.
     pub fn edition(&self, record: &CardRecord) -> Option<&Arc<Edition>> {
-        self.editions().find(|edition| *edition.record == *record)
+        self.find_edition(&record.digest, |edition| *edition.record == *record)
+    }
+
+    /// Whether one of the agent's cards has this digest.
+    pub fn has_card(&self, digest: &str) -> bool {
+        self.find_edition(digest, |_| true).is_some()
+    }
+
+    fn find_edition(&self, digest: &str, wanted: impl Fn(&Edition) -> bool) -> Option<&Arc<Edition>> {
+        if self.instances.is_empty() {
+            return Some(&self.shown).filter(|last| last.record.digest == digest && wanted(last));
+        }
+        Some(&self.instances.find_by_card(digest, |instance| wanted(&instance.edition))?.edition)
     }
 }
 
-/// The newest that is not down, else the newest.
-fn foremost(instances: &[Arc<Instance>]) -> Option<&Arc<Instance>> {
-    best_like(instances, instances.iter().find(|instance| instance.rank != Rank::Down).or(instances.first())?)
+/// The instance with the best rank, among those in rotation if there are any.
+fn healthiest<'a>(leaders: &[&'a Arc<Instance>]) -> Option<&'a Arc<Instance>> {
+    leaders.iter().copied().min_by_key(|instance| (instance.record.drained, instance.rank))
+}
+
+/// The newest instance that is not down, else the newest.
+fn foremost<'a>(leaders: &[&'a Arc<Instance>]) -> Option<&'a Arc<Instance>> {
+    best_like(leaders, leaders.iter().find(|instance| instance.rank != Rank::Down).or(leaders.first())?)
 }
 
 /// The healthiest instance in rotation with the version of `one`, else the healthiest with that version.
-fn best_like<'a>(instances: &'a [Arc<Instance>], one: &Instance) -> Option<&'a Arc<Instance>> {
-    let equals = instances.iter().filter(|other| other.edition.newness() == one.edition.newness());
+fn best_like<'a>(leaders: &[&'a Arc<Instance>], one: &Instance) -> Option<&'a Arc<Instance>> {
+    let equals = leaders.iter().copied().filter(|other| other.edition.newness() == one.edition.newness());
     equals.min_by_key(|instance| (!instance.is_available(), instance.rank))
 }

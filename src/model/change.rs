@@ -1,6 +1,6 @@
 //! The entries of the change log.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -98,9 +98,7 @@ pub struct Slice {
 impl Slice {
     /// The part of `agent` that `other` does not share.
     pub fn of(agent: &Agent, other: Option<&Agent>) -> Box<Self> {
-        let shared: HashSet<*const Instance> =
-            other.iter().flat_map(|o| &o.instances).map(Arc::as_ptr).collect();
-        let own = agent.instances.iter().filter(|instance| !shared.contains(&Arc::as_ptr(instance)));
+        let own = agent.instances_not_in(other).into_iter();
         Box::new(Self { agent: agent.record.clone(), instances: own.map(|i| i.record.clone()).collect() })
     }
 
@@ -118,11 +116,8 @@ impl Slice {
         read: impl Fn(&Arc<CardRecord>) -> Result<Edition, E>,
     ) -> Result<Option<Agent>, E> {
         let mut editions: HashMap<&str, Arc<Edition>> = HashMap::new();
-        let mut instances: Vec<Arc<Instance>> =
-            current.map(|agent| agent.instances.to_vec()).unwrap_or_default();
-        let gone: HashSet<_> =
-            replaced.iter().flat_map(|slice| &slice.instances).map(|record| &record.id).collect();
-        instances.retain(|instance| !gone.contains(instance.id()));
+        let mut instances = current.map(|agent| agent.instances.clone()).unwrap_or_default();
+        replaced.iter().flat_map(|slice| &slice.instances).for_each(|record| instances.remove(&record.id));
 
         let mut last = current.map(|agent| agent.shown.clone());
         for (at, card) in self.cards().enumerate() {
@@ -134,7 +129,7 @@ impl Slice {
             editions.insert(&card.digest, edition.clone());
             if let Some(record) = self.instances.get(at) {
                 let earlier = current.and_then(|agent| agent.instance(&record.id)).map(Arc::as_ref);
-                instances.push(Arc::new(Instance::new(record.clone(), edition.clone(), earlier)));
+                instances.insert(Arc::new(Instance::new(record.clone(), edition.clone(), earlier)));
             }
             last = Some(edition);
         }
@@ -151,6 +146,18 @@ pub struct Event {
     pub id: AgentId,
     pub before: Option<Arc<Agent>>,
     pub after: Option<Arc<Agent>>,
+}
+
+impl Event {
+    /// The instances that the change added, and the new states of those that it changed.
+    pub fn entered(&self) -> Vec<&Arc<Instance>> {
+        self.after.as_ref().map(|after| after.instances_not_in(self.before.as_deref())).unwrap_or_default()
+    }
+
+    /// The instances that the change removed, and the old states of those that it changed.
+    pub fn left(&self) -> Vec<&Arc<Instance>> {
+        self.before.as_ref().map(|before| before.instances_not_in(self.after.as_deref())).unwrap_or_default()
+    }
 }
 
 /// One card in an agent's history.

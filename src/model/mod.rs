@@ -36,6 +36,7 @@ macro_rules! words {
         }
     };
 }
+pub(crate) use words;
 
 mod agent;
 mod caller;
@@ -43,6 +44,7 @@ mod change;
 mod edition;
 mod health;
 mod instance;
+mod instances;
 mod name;
 mod problem;
 mod source;
@@ -53,6 +55,7 @@ pub use change::*;
 pub use edition::*;
 pub use health::*;
 pub use instance::*;
+pub use instances::Instances;
 pub use name::*;
 pub use problem::*;
 pub use source::*;

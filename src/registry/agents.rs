@@ -165,7 +165,7 @@ impl Registry {
     ) -> Result<(), Problem> {
         self.edit_agent(caller, id, move |draft, agent| {
             let changed =
-                agent.rebuilt(AgentRecord { visibility, ..agent.record.clone() }, agent.instances.to_vec());
+                agent.rebuilt(AgentRecord { visibility, ..agent.record.clone() }, agent.instances.clone());
             draft.set_agent(Reason::Visibility, &agent.id, Some(changed), None);
             Ok(())
         })

@@ -71,21 +71,21 @@ impl<'a> Draft<'a> {
     pub fn agent(&self, id: &str) -> Option<Arc<Agent>> {
         match self.agents.get(id) {
             Some(&at) => self.events[at].as_ref()?.after.clone(),
-            None => self.catalog.read().agents.get(id).cloned(),
+            None => self.catalog.snapshot().agents.get(id).cloned(),
         }
     }
 
     /// The first committed agent whose id starts with `prefix` and that is `wanted`. The search is bounded, so that a
     /// write stays cheap.
     pub fn find_among(&self, prefix: &str, wanted: impl Fn(&Agent) -> bool) -> Option<AgentId> {
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         let alike = state.agents.after(prefix).take_while(|agent| agent.id.as_str().starts_with(prefix));
         alike.take(1000).find(|agent| wanted(agent)).map(|agent| agent.id.clone())
     }
 
     /// The agents that may have an instance from `source`.
     pub fn crawled_from(&self, source: &str) -> Vec<Arc<Agent>> {
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         let unchanged =
             state.agents.crawled_from(source).filter(|agent| !self.agents.contains_key(&agent.id));
         let changed = self.agents.values().filter_map(|&at| self.events[at].as_ref()?.after.as_ref());
@@ -97,7 +97,9 @@ impl<'a> Draft<'a> {
             Subject::Source { id, after } if id == wanted => Some(after.clone()),
             _ => None,
         });
-        drafted.unwrap_or_else(|| self.catalog.read().sources.get(wanted).map(|source| source.record.clone()))
+        drafted.unwrap_or_else(|| {
+            self.catalog.snapshot().sources.get(wanted).map(|source| source.record.clone())
+        })
     }
 
     pub fn token(&self, wanted: &str) -> Option<TokenRecord> {

@@ -23,7 +23,16 @@ impl Registry {
         let mut agents = Vec::new();
         while let Some((slices, cards)) = snapshot.next_agents().await? {
             for (id, slice) in slices {
-                agents.extend(self.moved(&id, None, None, Some(&slice), &cards)?);
+                // A card that this node has already is not read again, and so stays in the search index.
+                let known = self.catalog.snapshot().agents.get(id.as_str()).cloned();
+                let replaced = known.as_deref().map(|known| Slice::of(known, None));
+                agents.extend(self.moved(
+                    &id,
+                    known.as_deref(),
+                    replaced.as_deref(),
+                    Some(&slice),
+                    &cards,
+                )?);
             }
         }
         for (id, record) in snapshot.sources().await? {
@@ -34,11 +43,8 @@ impl Registry {
         self.recall(&mut state.history, &agents).await?;
 
         // Nothing fails from here on, so the search index gets no cards that the catalog lacks.
-        for agent in agents {
-            state.agents.set(&agent.id.clone(), Some(agent), &self.catalog.search);
-        }
         self.keyring.replace(tokens);
-        self.catalog.replace(state);
+        self.catalog.replace(state, agents);
         Ok(())
     }
 
@@ -111,7 +117,7 @@ impl Registry {
             for Change { seq, at, reason, subject } in changes {
                 match subject {
                     Subject::Agent { id, before: old, after: new } => {
-                        let known = || self.catalog.read().agents.get(id.as_str()).cloned();
+                        let known = || self.catalog.snapshot().agents.get(id.as_str()).cloned();
                         let before = walked.remove(&id).unwrap_or_else(known);
                         let after =
                             self.moved(&id, before.as_deref(), old.as_deref(), new.as_deref(), &cards)?;

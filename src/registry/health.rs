@@ -36,7 +36,7 @@ impl Registry {
         let is_ripe =
             |agent: &Agent| is_abandoned(agent, before) || agent.instances.iter().any(|i| is_dead(i, before));
         let ripe: Vec<AgentId> =
-            self.catalog.read().agents.all().filter(|a| is_ripe(a)).map(|a| a.id.clone()).collect();
+            self.catalog.snapshot().agents.all().filter(|a| is_ripe(a)).map(|a| a.id.clone()).collect();
         for part in ripe.chunks(256).map(<[AgentId]>::to_vec) {
             let rule = move |draft: &mut Draft| {
                 draft.attempt(Some("reaper".into()), |draft| {

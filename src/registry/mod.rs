@@ -130,7 +130,7 @@ impl Registry {
             if thoroughly {
                 let texts = self
                     .catalog
-                    .read()
+                    .snapshot()
                     .agents
                     .all()
                     .flat_map(|a| a.editions())

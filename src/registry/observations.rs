@@ -69,7 +69,7 @@ impl Registry {
     }
 
     fn hear(&self, observation: Observation) {
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         match observation {
             Observation::Crawl(id, heard) => {
                 let known = state.sources.get(&id).map(|source| source.status.lock());

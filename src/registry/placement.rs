@@ -43,8 +43,7 @@ impl Placement<'_> {
         let offered = &self.card.edition;
         let edition = agent.and_then(|agent| agent.edition(&offered.record)).unwrap_or(offered).clone();
 
-        let is_revision =
-            agent.is_none_or(|a| a.editions().all(|own| own.record.digest != edition.record.digest));
+        let is_revision = agent.is_none_or(|agent| !agent.has_card(&edition.record.digest));
         let follows = agent.filter(|_| is_revision).map(|agent| match earlier {
             Some(earlier) => (earlier.edition.clone(), false),
             None => (
@@ -76,9 +75,9 @@ impl Placement<'_> {
             registered_at: same.map_or(draft.now, |same| same.record.registered_at),
             checks: earlier.map(|earlier| earlier.record.checks.clone()).unwrap_or_default(),
         };
-        let mut instances = agent.map(|agent| agent.instances_except(&self.instance)).unwrap_or_default();
-        instances.retain(|other| Some(other.id().as_str()) != self.replaces);
-        instances.push(Arc::new(Instance::new(instance, edition.clone(), same.map(Arc::as_ref))));
+        let mut instances = agent.map(|agent| agent.instances.clone()).unwrap_or_default();
+        self.replaces.into_iter().for_each(|replaced| instances.remove(replaced));
+        instances.insert(Arc::new(Instance::new(instance, edition.clone(), same.map(Arc::as_ref))));
 
         let reason = if earlier.is_some() { Reason::Updated } else { Reason::Registered };
         draft.set_agent(

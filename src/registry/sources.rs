@@ -36,7 +36,7 @@ impl Registry {
     }
 
     pub fn holdings(&self, source: &str) -> Holdings {
-        let state = self.catalog.read();
+        let state = self.catalog.snapshot();
         let held = state.agents.crawled_from(source).flat_map(|agent| {
             owned(agent, source)
                 .map(|(instance, owner)| (owner.entry.clone(), (agent.id.clone(), instance.id().clone())))

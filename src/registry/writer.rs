@@ -37,7 +37,7 @@ pub async fn run(registry: Arc<Registry>, mut queue: mpsc::Receiver<Job>) {
         }
         // Renewals that were sent in time may be stuck in the backlog.
         was_away |= queue_emptied.elapsed() > DOWNTIME;
-        let watch_leases = leases_due <= Instant::now() && registry.catalog.read().agents.leases() > 0;
+        let watch_leases = leases_due <= Instant::now() && registry.catalog.snapshot().agents.leases() > 0;
         let round = if watch_leases || !jobs.is_empty() {
             commit(&registry, jobs, &mut queue, watch_leases.then_some(was_away)).await
         } else if registry.store.is_shared() || !registry.database_answers() {

@@ -31,7 +31,8 @@ use tokio::task::AbortHandle;
 use self::backlog::Doc;
 pub use self::embedder::VectorStore;
 use self::indexing::Indexes;
-pub use self::ranking::{Hit, Ranking};
+use self::ranking::or_empty;
+pub use self::ranking::{Hit, Question, Ranking};
 pub use self::score::DEFAULT_MIN_SCORE;
 pub use self::settings::Settings;
 use crate::card::Card;
@@ -114,18 +115,18 @@ impl Search {
         self.indexes.vectors_due.notify_one();
     }
 
-    /// The cards that answer `text`. Words alone decide while the model is absent, too busy or failing.
-    pub async fn rank(&self, text: &str, min_score: Option<f32>) -> Ranking {
+    /// Has the model read `text`. Words alone decide while the model is absent, too busy or failing.
+    pub async fn question(&self, text: &str, min_score: Option<f32>) -> Question {
         let keywords = self.indexes.keywords.read().clone();
         let min_score = min_score.unwrap_or(DEFAULT_MIN_SCORE);
-        or_empty(Ranking::of_text(&keywords, self.indexes.semantic.get(), text, min_score).await)
+        Question::new(keywords, self.indexes.semantic.get(), text, min_score).await
     }
 
-    /// The other cards that are like this one. A copy scores about 1.
-    pub async fn similar(&self, id: DocId) -> Ranking {
+    /// The other cards that are like this one. A copy scores about 1. The work grows with the fleet.
+    pub fn similar(&self, id: DocId) -> Ranking {
         let Some(doc) = self.indexes.backlog.lock().get(id) else { return Ranking::default() };
         let keywords = self.indexes.keywords.read().clone();
-        or_empty(Ranking::of_card(&keywords, self.indexes.semantic.get(), &doc).await)
+        or_empty(Ranking::of_card(&keywords, self.indexes.semantic.get(), &doc))
     }
 
     pub fn status(&self) -> Status {
@@ -156,14 +157,6 @@ impl Drop for Search {
     fn drop(&mut self) {
         self.embedding.iter().for_each(AbortHandle::abort);
     }
-}
-
-/// The indexes are in memory, so reading them fails only through a fault or at shutdown.
-fn or_empty(ranking: anyhow::Result<Ranking>) -> Ranking {
-    ranking.unwrap_or_else(|error| {
-        tracing::error!("cannot rank: {error:#}");
-        Ranking::default()
-    })
 }
 
 #[cfg(test)]

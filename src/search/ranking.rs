@@ -57,15 +57,15 @@ impl Reading {
     }
 
     /// Scores the cards that have vectors, and those in `words` that have none yet by their words alone.
-    async fn hits(
+    fn hits(
         &self,
         words: Vec<(DocId, Match)>,
         min_score: f32,
         compare: Compare,
-        score: impl Fn(Match, Meaning) -> f32 + Send + Sync + 'static,
-    ) -> anyhow::Result<Vec<Hit>> {
-        let (vector, trust) = (self.vector.clone(), self.trust);
-        let scan = self.semantic.scan(move |table, calibration| {
+        score: impl Fn(Match, Meaning) -> f32 + Sync,
+    ) -> Vec<Hit> {
+        let (vector, trust) = (&self.vector, self.trust);
+        self.semantic.scan(|table, calibration| {
             let (mut hits, mut words_at) = (Vec::new(), vec![None; table.positions()]);
             for (doc, words) in words {
                 match table.position(doc) {
@@ -90,12 +90,11 @@ impl Reading {
                 let enough = |cosine| {
                     (words.is_some() || cosine >= floor && readable > 0.0) && score_at(cosine) >= min_score
                 };
-                let score = score_at(card.cosine(&vector, compare, enough)?);
+                let score = score_at(card.cosine(vector, compare, enough)?);
                 (score >= min_score).then_some(Hit { doc: card.doc, score })
             }));
             hits
-        });
-        scan.await
+        })
     }
 }
 
@@ -115,22 +114,54 @@ fn keep(hits: &mut Vec<Hit>, doc: DocId, score: f32, min_score: f32) {
     }
 }
 
-impl Ranking {
-    pub(super) async fn of_text(
-        keywords: &Keywords,
+/// A text that the model has read, if there is one. What remains is to compare it with every card.
+pub struct Question {
+    text: String,
+    min_score: f32,
+    keywords: Arc<Keywords>,
+    reading: Option<Reading>,
+}
+
+impl Question {
+    pub(super) async fn new(
+        keywords: Arc<Keywords>,
         semantic: Option<&Arc<Semantic>>,
         text: &str,
         min_score: f32,
-    ) -> anyhow::Result<Self> {
+    ) -> Self {
         let reading = match semantic {
             Some(semantic) => Reading::of_text(semantic, text).await,
             None => None,
         };
+        Self { text: text.into(), min_score, keywords, reading }
+    }
+
+    /// The cards that answer the text. The work grows with the fleet.
+    pub fn rank(self) -> Ranking {
+        or_empty(Ranking::of_text(&self.keywords, self.reading, &self.text, self.min_score))
+    }
+}
+
+/// The indexes are in memory, so reading them fails only through a fault.
+pub(super) fn or_empty(ranking: anyhow::Result<Ranking>) -> Ranking {
+    ranking.unwrap_or_else(|error| {
+        tracing::error!("cannot rank: {error:#}");
+        Ranking::default()
+    })
+}
+
+impl Ranking {
+    fn of_text(
+        keywords: &Keywords,
+        reading: Option<Reading>,
+        text: &str,
+        min_score: f32,
+    ) -> anyhow::Result<Self> {
         let mut hits = Vec::new();
         let query = if let Some(reading) = &reading {
             let mut matches = Vec::new();
             let query = keywords.search([text], |doc, words| matches.push((doc, words)))?;
-            hits = reading.hits(matches, min_score, Compare::WholeAndBestSkill, score::relevance).await?;
+            hits = reading.hits(matches, min_score, Compare::WholeAndBestSkill, score::relevance);
             query
         } else {
             keywords.search([text], |doc, words| {
@@ -142,7 +173,7 @@ impl Ranking {
         Ok(ranking)
     }
 
-    pub(super) async fn of_card(
+    pub(super) fn of_card(
         keywords: &Keywords,
         semantic: Option<&Arc<Semantic>>,
         doc: &Doc,
@@ -158,7 +189,7 @@ impl Ranking {
         let reading = semantic.and_then(|semantic| Reading::of_card(semantic, doc.id));
         let mut hits = Vec::new();
         if let Some(reading) = &reading {
-            hits = reading.hits(matches, DEFAULT_MIN_SCORE, Compare::Whole, likeness).await?;
+            hits = reading.hits(matches, DEFAULT_MIN_SCORE, Compare::Whole, likeness);
         } else {
             for (doc, words) in matches {
                 keep(&mut hits, doc, likeness(words, Meaning::default()), DEFAULT_MIN_SCORE);

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::Semaphore;
 
 use super::backlog::Doc;
 use super::calibration::{self, Calibration};
@@ -27,7 +26,6 @@ pub struct Semantic {
     recent: Mutex<LruCache<String, Arc<QueryVector>>>,
     /// The latest failure, until the model next succeeds.
     failure: Mutex<Option<(Instant, String)>>,
-    scans: Arc<Semaphore>,
 }
 
 impl Semantic {
@@ -43,7 +41,6 @@ impl Semantic {
             table: RwLock::default(),
             recent: Mutex::new(LruCache::new(RECENT_QUERIES)),
             failure: Mutex::default(),
-            scans: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
         })
     }
 
@@ -90,17 +87,9 @@ impl Semantic {
         self.table.read().get(doc).map(read)
     }
 
-    /// Reads every card's vectors, off the request threads.
-    pub async fn scan<T: Send + 'static>(
-        self: &Arc<Self>,
-        read: impl FnOnce(&Table, &Calibration) -> T + Send + 'static,
-    ) -> anyhow::Result<T> {
-        let (this, turn) = (self.clone(), self.scans.clone().acquire_owned().await?);
-        let scan = move || {
-            let _turn = turn;
-            read(&this.table.read(), &this.calibration)
-        };
-        Ok(tokio::task::spawn_blocking(scan).await?)
+    /// Reads every card's vectors.
+    pub fn scan<T>(&self, read: impl FnOnce(&Table, &Calibration) -> T) -> T {
+        read(&self.table.read(), &self.calibration)
     }
 
     /// Waits for running scans on a thread of its own.

@@ -93,7 +93,7 @@ async fn assemble(
     let client = egress::Client::new(&settings.egress, address.ip().is_loopback() || settings.demo)?;
     let pinned_keys = read_key_sets(&settings.trusted_keys)?;
     let search = Search::start(&settings.search, Arc::new(StoredVectors(store.clone())))?;
-    let catalog = Arc::new(Catalog::new(search.clone()));
+    let catalog = Arc::new(Catalog::new(search.clone())?);
     let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
     // Otherwise the first searches would miss agents. Other nodes may keep adding cards, hence the bound.
     let indexed = async {

@@ -5,7 +5,7 @@ use askama::Template;
 use super::links::{Chip, Listing, Pager, Window};
 use super::text;
 use super::visit::Visit;
-use crate::app::{Facet, Found, Query, Tally};
+use crate::app::{Facet, FilterName, Found, Query, Tally};
 use crate::card::{AuthKind, Skill};
 use crate::http::{HttpResult, Params};
 use crate::model::{Agent, fold};
@@ -69,17 +69,22 @@ impl<'a> Group<'a> {
     /// `None` where there is nothing to choose.
     fn new(facet: &'a Facet, listing: &Listing) -> Option<Self> {
         let (heading, least) = match facet.filter {
-            "health" => ("Health", 1),
-            "namespace" => ("Namespace", 1),
-            "kind" => ("Kind", 2),
-            "tag" => ("Tag", 1),
-            "auth" => ("Auth", 1),
-            "protocol" => ("Protocol", 1),
-            "input" => ("Input", 1),
+            FilterName::Health => ("Health", 1),
+            FilterName::Namespace => ("Namespace", 1),
+            FilterName::Kind => ("Kind", 2),
+            FilterName::Tag => ("Tag", 1),
+            FilterName::Auth => ("Auth", 1),
+            FilterName::Protocol => ("Protocol", 1),
+            FilterName::Input => ("Input", 1),
             _ => ("Output", 1),
         };
-        let choices = || facet.values.iter().map(|tally| Choice::new(facet.filter, tally, listing)).collect();
-        (facet.values.len() >= least).then(|| Self { filter: facet.filter, heading, choices: choices() })
+        let choices =
+            || facet.values.iter().map(|tally| Choice::new(facet.filter.as_str(), tally, listing)).collect();
+        (facet.values.len() >= least).then(|| Self {
+            filter: facet.filter.as_str(),
+            heading,
+            choices: choices(),
+        })
     }
 }
 
@@ -111,7 +116,7 @@ impl<'a> Row<'a> {
         let agent = &*found.agent;
         let by_text =
             found.matched_skills.iter().filter_map(|id| agent.skills().find(|skill| skill.id == id));
-        let is_filtered = query.filter.has("skill") || query.filter.has("tag");
+        let is_filtered = query.filter.has(FilterName::Skill) || query.filter.has(FilterName::Tag);
         let by_filter = is_filtered
             .then(|| agent.skills())
             .into_iter()

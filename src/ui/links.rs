@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::text::escaped;
 use super::visit::Visit;
-use crate::app::Filter;
+use crate::app::FilterName;
 use crate::http::Params;
 use crate::model::Problem;
 
@@ -64,7 +64,7 @@ impl<'a> Listing<'a> {
 }
 
 fn is_filter(name: &str) -> bool {
-    Filter::names().any(|known| known == name)
+    FilterName::find(name).is_some()
 }
 
 /// Which part of a listing is asked for.

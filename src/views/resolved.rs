@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use super::card_url::CardUrl;
 use crate::card::AuthKind;
+use crate::catalog::Target;
 use crate::model::{AgentId, Health};
 
 /// An endpoint to call.
@@ -38,25 +39,26 @@ pub struct Resolved<'a> {
     /// Only with `q`. Skill ids, best first.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]
-    matched_skills: Option<Vec<CompactString>>,
+    matched_skills: Option<&'a [CompactString]>,
 }
 
 impl<'a> Resolved<'a> {
-    pub fn new(target: &crate::catalog::Target<'a>, public_url: &'a str) -> Self {
-        let (instance, interface) = (target.instance, target.endpoint.interface);
+    pub fn new(target: &'a Target, public_url: &'a str) -> Self {
+        let (instance, endpoint) = (&target.instance, target.endpoint());
+        let interface = endpoint.interface;
         Self {
             agent: &target.agent.id,
             instance: instance.id(),
             url: &interface.url,
             binding: interface.binding.as_str(),
-            protocol_version: target.endpoint.protocol_version(),
+            protocol_version: endpoint.protocol_version(),
             tenant: interface.tenant.as_deref(),
             version: &instance.edition.card.version,
-            health: target.endpoint.rank.health(),
+            health: target.rank.health(),
             auth: &instance.edition.auth,
             card_url: CardUrl { public_url, agent: &target.agent.id, instance: Some(instance.id()) },
             score: target.score,
-            matched_skills: target.matched_skills(),
+            matched_skills: target.matched_skills.as_deref(),
         }
     }
 }

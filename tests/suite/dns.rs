@@ -52,7 +52,7 @@ async fn over_tcp(stream: &mut TcpStream, question: &Message) -> Message {
 }
 
 /// As a resolver does: over UDP, and over TCP if that was truncated.
-async fn ask(node: &Node, name: &str, kind: RecordType) -> Message {
+pub async fn ask(node: &Node, name: &str, kind: RecordType) -> Message {
     let question = question(name, kind, Some(1232));
     let (answer, _) = over_udp(node, &question.to_vec().unwrap()).await;
     if !answer.metadata.truncation {

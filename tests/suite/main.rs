@@ -13,6 +13,7 @@ mod egress;
 mod feed;
 mod find;
 mod health;
+mod isolation;
 mod leases;
 mod mcp;
 mod mirror;

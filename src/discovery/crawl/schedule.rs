@@ -44,7 +44,7 @@ impl Planner {
                 }
                 Notice::Source(id) => (vec![id], true),
                 Notice::Everything => {
-                    (catalog.read().sources.keys().chain(jobs.keys()).cloned().collect(), false)
+                    (catalog.snapshot().sources.keys().chain(jobs.keys()).cloned().collect(), false)
                 }
             };
             let window = STARTING_GAP.mul_f64(ids.len() as f64);
@@ -117,7 +117,7 @@ impl Planner {
     }
 
     fn source(&self, id: &str) -> Option<Arc<Source>> {
-        self.crawler.registry.catalog.read().sources.get(id).cloned()
+        self.crawler.registry.catalog.snapshot().sources.get(id).cloned()
     }
 
     fn schedule(&self, source: &Source) -> Schedule {
@@ -132,9 +132,8 @@ fn jittered(interval: Duration) -> Duration {
 
 /// The sources of the instances that came back, which may have come back with another card.
 fn recovered(event: &Event) -> impl Iterator<Item = &SourceId> {
-    let earlier =
-        event.before.iter().filter(|_| event.reason == Reason::Health).flat_map(|agent| &agent.instances);
-    earlier.filter(|old| old.rank == Rank::Down).filter_map(|old| {
+    let earlier = if event.reason == Reason::Health { event.left() } else { Vec::new() };
+    earlier.into_iter().filter(|old| old.rank == Rank::Down).filter_map(|old| {
         let owner = old.record.owner.as_ref()?;
         (event.after.as_ref()?.instance(old.id())?.rank != Rank::Down).then_some(&owner.source)
     })

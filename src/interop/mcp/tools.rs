@@ -10,7 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value, json};
 
-use crate::app::Filter;
+use crate::app::FilterName;
 use crate::http::SharedApp;
 use crate::interop::answers::{self, DEFAULT_RESULTS, Lookup, MOST_RESULTS, SKILLS_PER_PAGE};
 use crate::model::Caller;
@@ -69,12 +69,12 @@ fn tools() -> Vec<Tool> {
     let text = |description: &str| json!({"type": "string", "description": description});
     let id = text("An agent's id from a search result, as NAMESPACE/NAME");
     let mut lookup = Map::from_iter([("query".into(), text("The task, in plain words"))]);
-    for (name, description) in Filter::KNOWN.into_iter().filter(|(name, _)| *name != "agent") {
+    for &name in FilterName::ALL.iter().filter(|&&name| name != FilterName::Agent) {
         let schema = match name {
-            "verified" => json!({"type": "boolean", "description": description}),
-            _ => text(description),
+            FilterName::Verified => json!({"type": "boolean", "description": name.help()}),
+            _ => text(name.help()),
         };
-        lookup.insert(name.into(), schema);
+        lookup.insert(name.to_string(), schema);
     }
     let limit = json!({"type": "integer", "minimum": 1, "maximum": MOST_RESULTS, "default": DEFAULT_RESULTS});
     lookup.insert("limit".into(), limit);

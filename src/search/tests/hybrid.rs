@@ -117,7 +117,7 @@ async fn the_model_counts_only_for_scripts_that_it_reads() {
     english.put(10, "shi-ren", card("诗人", "写诗", &[]));
     settled(&english, Mode::Hybrid).await;
     assert_eq!(found(&english, "umbrella").await, [WEATHER]);
-    assert!(english.similar(10).await.hits.is_empty());
+    assert!(english.similar(10).hits.is_empty());
 
     let multilingual = Setup::new(Model { reads_chinese: true, ..Default::default() }).ready().await;
     assert_eq!(found(&multilingual, "我的包裹在哪里").await, [ORDERS]);
@@ -213,5 +213,5 @@ async fn similar_finds_a_stand_in_that_shares_no_word() {
     let search = Setup::new(Model::default()).ready().await;
     search.put(10, "courier", card("Courier", "Follows a shipment", &[]));
     settled(&search, Mode::Hybrid).await;
-    assert_eq!(docs(search.similar(ORDERS).await), [10]);
+    assert_eq!(docs(search.similar(ORDERS)), [10]);
 }

@@ -119,15 +119,15 @@ async fn similar_puts_a_copy_before_a_stand_in() {
     search.put(10, "ledger", fleet()[2].1.clone());
     search.put(11, "auditor", card("Auditor", "Checks invoices and bank statements", &[]));
     settled(&search, Mode::Keyword).await;
-    let hits = best_first(search.similar(LEDGER).await);
+    let hits = best_first(search.similar(LEDGER));
     assert_eq!(hits.iter().map(|hit| hit.doc).collect::<Vec<_>>(), [10, 11]);
     assert_eq!(hits[0].score, 1.0);
-    assert!(search.similar(99).await.hits.is_empty());
+    assert!(search.similar(99).hits.is_empty());
 }
 
 #[tokio::test]
 async fn rankings_cross_threads() {
     let search = with_fleet().await;
-    let task = tokio::spawn(async move { (search.rank("refund", None).await, search.similar(ORDERS).await) });
+    let task = tokio::spawn(async move { (search.rank("refund", None).await, search.similar(ORDERS)) });
     assert_eq!(docs(task.await.unwrap().0), [ORDERS]);
 }

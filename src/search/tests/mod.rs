@@ -81,6 +81,12 @@ fn fleet() -> [(&'static str, Arc<Card>); 4] {
     ]
 }
 
+impl Search {
+    async fn rank(&self, text: &str, min_score: Option<f32>) -> Ranking {
+        self.question(text, min_score).await.rank()
+    }
+}
+
 fn put_fleet(search: &Search) {
     for (id, (name, card)) in (0..).zip(fleet()) {
         search.put(id, name, card);

@@ -1,0 +1,180 @@
+//! The sets of agents that the index keeps: those that an agent is in, and those that a condition asks for.
+
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
+use semver::Version;
+
+use super::condition::{Condition, capabilities, input_modes, is_verified, output_modes, provider};
+use super::media_type::{ANY, MediaType};
+use crate::card::{AuthKind, Binding};
+use crate::model::{Agent, Caller, Edition, Health, Instance, Kind, Rank};
+
+/// The hash of a [`Group`]. Two groups may share one, so whoever takes agents from the index tests each.
+pub(super) type Key = u64;
+
+/// Beyond this many versions in the fleet, trying a range on each would be a scan of its own.
+const MOST_VERSIONS: usize = 256;
+
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Group<'a> {
+    All,
+    /// The agents that anyone may see.
+    Public,
+    /// The agents whose best instance has this rank.
+    Rank(Rank),
+    /// The agents with an instance that may be handed out.
+    Available,
+    Source(&'a str),
+    Namespace(&'a str),
+    Kind(Kind),
+    Skill(&'a str),
+    Tag(&'a str),
+    Version(Option<&'a Version>),
+    Auth(AuthKind),
+    /// A media type's main type, with its subtype or with `None` for all of them.
+    Mode(Direction, &'a str, Option<&'a str>),
+    Capability(&'a str),
+    Provider(&'a str),
+    Verified(bool),
+    Instance(&'a str),
+    Label(&'a str, &'a str),
+    Protocol(&'a str),
+    Binding(&'a Binding),
+    Health(Health),
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Direction {
+    Input,
+    Output,
+}
+
+impl Group<'_> {
+    pub fn key(self) -> Key {
+        static SEED: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+        SEED.hash_one(self)
+    }
+}
+
+/// The groups that an agent is in by itself, whichever instances it has.
+pub(super) fn of_agent(agent: &Agent) -> Vec<Key> {
+    let own = [
+        Group::All,
+        Group::Namespace(agent.id.namespace()),
+        Group::Kind(agent.record.kind),
+        Group::Rank(agent.rank),
+    ];
+    let public = Caller::default().sees(agent).then_some(Group::Public);
+    let mut keys = Vec::from_iter(own.into_iter().chain(public).map(Group::key));
+    if agent.instances.is_empty() {
+        add_card(&mut keys, &agent.shown);
+        keys.push(Group::Health(Health::Down).key());
+        for interface in &agent.shown.card.interfaces {
+            keys.extend(
+                [Group::Binding(&interface.binding), Group::Protocol(&interface.protocol_version)]
+                    .map(Group::key),
+            );
+        }
+    }
+    distinct(keys)
+}
+
+/// The groups that an instance puts its agent in.
+pub(super) fn of_instance(instance: &Instance) -> Vec<Key> {
+    let record = &instance.record;
+    let labels = record.labels.iter().map(|(key, value)| Group::Label(key, value));
+    let source = record.owner.as_ref().map(|owner| Group::Source(&owner.source));
+    let available = instance.is_available().then_some(Group::Available);
+    let endpoints = instance.endpoints().flat_map(|endpoint| {
+        let health = Group::Health(endpoint.rank.max(instance.rank).health());
+        [Group::Binding(&endpoint.interface.binding), Group::Protocol(endpoint.protocol_version()), health]
+    });
+    let groups = labels.chain(source).chain(available).chain(endpoints).chain([Group::Instance(&record.id)]);
+    let mut keys = Vec::from_iter(groups.map(Group::key));
+    add_card(&mut keys, &instance.edition);
+    distinct(keys)
+}
+
+fn add_card(keys: &mut Vec<Key>, edition: &Edition) {
+    let (card, provider) = (&*edition.card, provider(&edition.card));
+    let groups = [Group::Version(edition.version.as_ref()), Group::Verified(is_verified(edition))]
+        .into_iter()
+        .chain(edition.skill_keys.iter().map(|key| Group::Skill(key)))
+        .chain(edition.tag_keys.iter().map(|key| Group::Tag(key)))
+        .chain(edition.auth.iter().copied().map(Group::Auth))
+        .chain(capabilities(card).map(Group::Capability))
+        .chain(provider.as_deref().map(Group::Provider));
+    keys.extend(groups.map(Group::key));
+    let inputs = input_modes(card).map(|mode| (Direction::Input, mode));
+    for (direction, mode) in inputs.chain(output_modes(card).map(|mode| (Direction::Output, mode))) {
+        keys.extend(
+            [None, Some(&*mode.subtype)].map(|subtype| Group::Mode(direction, &mode.main, subtype).key()),
+        );
+    }
+}
+
+fn distinct(mut keys: Vec<Key>) -> Vec<Key> {
+    keys.sort_unstable();
+    keys.dedup();
+    keys
+}
+
+/// Groups that together hold every agent that meets `condition`. `versions` are all that occur in the fleet.
+pub(super) fn covering<'a>(
+    condition: &Condition,
+    versions: impl ExactSizeIterator<Item = &'a Version>,
+) -> Vec<Key> {
+    if let Condition::Version(range) = condition
+        && versions.len() <= MOST_VERSIONS
+    {
+        let fitting = versions.map(Some).chain([None]).filter(|version| range.contains(*version));
+        return fitting.map(|version| Group::Version(version).key()).collect();
+    }
+    always_covering(condition)
+}
+
+/// Groups that together hold every agent that meets `condition`, whatever versions come to the fleet.
+pub(super) fn always_covering(condition: &Condition) -> Vec<Key> {
+    let one = |group: Group| vec![group.key()];
+    let auth = |kind: &AuthKind| Group::Auth(*kind).key();
+    match condition {
+        Condition::Agent(id) => one(Group::Namespace(id.namespace())),
+        Condition::Namespace(name) => one(Group::Namespace(name)),
+        Condition::Kind(kind) => one(Group::Kind(*kind)),
+        Condition::Skill(key) => one(Group::Skill(key)),
+        Condition::Tag(key) => one(Group::Tag(key)),
+        Condition::Version(_) => one(Group::All),
+        Condition::Auth(kinds) => kinds.iter().map(auth).collect(),
+        Condition::Credentials(held) => held.iter().chain(&[AuthKind::None]).map(auth).collect(),
+        Condition::Input(wanted) => meeting(Direction::Input, wanted),
+        Condition::Output(wanted) => meeting(Direction::Output, wanted),
+        Condition::Capability(name) => one(Group::Capability(name)),
+        Condition::Provider(key) => one(Group::Provider(key)),
+        Condition::Verified(wanted) => one(Group::Verified(*wanted)),
+        Condition::Instance(id) => one(Group::Instance(id)),
+        Condition::Label(key, value) => one(Group::Label(key, value)),
+        Condition::Protocol(version) => one(Group::Protocol(version)),
+        Condition::Binding(binding) => one(Group::Binding(binding)),
+        Condition::Health(wanted) => wanted.iter().map(|health| Group::Health(*health).key()).collect(),
+    }
+}
+
+fn meeting(direction: Direction, wanted: &MediaType) -> Vec<Key> {
+    let mode = |main, subtype| Group::Mode(direction, main, subtype).key();
+    match (wanted.main.as_str(), wanted.subtype.as_str()) {
+        (ANY, _) => vec![Group::All.key()],
+        (main, ANY) => vec![mode(main, None), mode(ANY, None)],
+        (main, subtype) => vec![mode(main, Some(subtype)), mode(main, Some(ANY)), mode(ANY, None)],
+    }
+}
+
+/// Groups that together hold every agent that `caller` may see.
+pub(super) fn visible_to(caller: &Caller) -> Vec<Key> {
+    // No namespace has the empty name, so only a caller who belongs to all of them belongs to it.
+    if caller.belongs_to("") {
+        return vec![Group::All.key()];
+    }
+    let own = caller.grants.iter().filter_map(|grant| grant.namespace.as_deref()).map(Group::Namespace);
+    own.chain([Group::Public]).map(Group::key).collect()
+}

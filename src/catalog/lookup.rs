@@ -1,0 +1,132 @@
+//! Where a query runs. It starts on its caller's thread with a small budget, and moves to the pool if that runs out.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::group::Group;
+use super::{Catalog, Filter, Query, State};
+use crate::model::{Agent, Caller, Problem};
+use crate::search::Ranking;
+
+/// How many agents and instances a query may look at on its caller's thread: a fraction of a millisecond.
+const QUICK_BUDGET: usize = 1000;
+
+/// The work is more than may be done on a thread that answers lookups.
+#[derive(Debug)]
+pub struct OverBudget;
+
+/// Counts down the agents and instances that a query may still look at.
+pub struct Budget(Cell<usize>);
+
+impl Budget {
+    /// For a thread that answers lookups.
+    pub fn quick() -> Self {
+        Self(QUICK_BUDGET.into())
+    }
+
+    /// For the pool.
+    pub fn unlimited() -> Self {
+        Self(usize::MAX.into())
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<(), OverBudget> {
+        self.0.get().checked_sub(steps).map(|left| self.0.set(left)).ok_or(OverBudget)
+    }
+
+    /// Pays for looking at `agent` and all its instances.
+    pub fn visit(&self, agent: &Agent) -> Result<(), OverBudget> {
+        self.spend(agent.instances.len().max(1))
+    }
+}
+
+/// One caller's query, against one snapshot.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    pub state: &'a State,
+    pub query: &'a Query,
+    pub caller: &'a Caller,
+    /// The cards that answer the query's text.
+    pub ranking: Option<&'a Ranking>,
+    pub budget: &'a Budget,
+}
+
+impl<'a> Lookup<'a> {
+    /// The first `most` agents that the caller may see and that match `filter`, in no order.
+    pub fn filtered(&self, filter: &Filter, most: usize) -> Result<Vec<&'a Arc<Agent>>, OverBudget> {
+        let (agents, mut found) = (&self.state.agents, Vec::new());
+        let candidates = agents.candidates(filter, self.caller, Group::All);
+        let mut rest = candidates.iter().filter_map(|slot| agents.at(slot));
+        while found.len() < most
+            && let Some(agent) = rest.next()
+        {
+            self.budget.visit(agent)?;
+            found.extend(filter.matches(agent, self.caller).then_some(agent));
+        }
+        Ok(found)
+    }
+}
+
+impl Catalog {
+    /// Runs `work` with the present snapshot on the pool, which refuses when it is full.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let state = self.snapshot();
+        self.pool.run(move || work(&state)).await
+    }
+
+    /// Runs `work` on the pool, with the query's text ranked and no limit on its budget.
+    pub async fn scan_matches<T: Send + 'static>(
+        &self,
+        query: &Query,
+        caller: &Caller,
+        work: impl FnOnce(Lookup) -> Result<T, OverBudget> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.on_pool(self.snapshot(), query, caller, work).await
+    }
+
+    /// Runs `work` here if it is quick, and otherwise again on the pool. A text is always ranked on the pool.
+    pub(super) async fn look_up<T: Send + 'static>(
+        &self,
+        state: Arc<State>,
+        query: &Query,
+        caller: &Caller,
+        work: impl Fn(Lookup) -> Result<T, OverBudget> + Send + 'static,
+    ) -> Result<T, Problem> {
+        if query.text.is_none()
+            && let Ok(done) =
+                work(Lookup { state: &state, query, caller, ranking: None, budget: &Budget::quick() })
+        {
+            return Ok(done);
+        }
+        // Boxed, because every lookup carries this future and few get here.
+        Box::pin(self.on_pool(state, query, caller, work)).await
+    }
+
+    async fn on_pool<T: Send + 'static>(
+        &self,
+        state: Arc<State>,
+        query: &Query,
+        caller: &Caller,
+        work: impl FnOnce(Lookup) -> Result<T, OverBudget> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let question = match &query.text {
+            Some(text) => Some(self.search.question(text, query.min_score).await),
+            None => None,
+        };
+        let (query, caller) = (query.clone(), caller.clone());
+        let job = move || {
+            let (ranking, budget) = (question.map(|question| question.rank()), Budget::unlimited());
+            let lookup = Lookup {
+                state: &state,
+                query: &query,
+                caller: &caller,
+                ranking: ranking.as_ref(),
+                budget: &budget,
+            };
+            work(lookup).expect("the budget has no limit")
+        };
+        self.pool.run(job).await
+    }
+}
