@@ -18,6 +18,7 @@ const MAX_GRANTS: usize = 4096;
 const MAX_GRANTS_IN_LIST: usize = 256;
 const MAX_SCOPES: usize = 100;
 const MAX_NAME: usize = 256;
+const METADATA: [&str; 2] = ["metadata", "meta"];
 
 pub fn read(
     reader: &mut Reader,
@@ -64,6 +65,13 @@ pub fn read(
             requirements = known.requirements(reader, holder)?;
         }
     }
+    if known.schemes.is_empty() && !legacy_is_open && known.open_names.is_empty() {
+        // Too much auth in such a place is no reason to refuse a card, but the agent is not open.
+        (known, requirements) = stray(reader, document).unwrap_or_else(|_| {
+            (Known { schemes: vec![schemes::unspecified("auth")], ..Known::default() }, Vec::new())
+        });
+        known.is_v1 = shape.generation == Generation::V1;
+    }
     if endpoints.had_credentials && known.schemes.is_empty() {
         known.add(schemes::unspecified("auth"))?;
     }
@@ -93,6 +101,37 @@ pub fn read(
         }
     }
     Ok(Some(Box::new(Security { schemes: exact(known.schemes), requirements: exact(requirements) })))
+}
+
+/// The auth of a card that states it only under `metadata`, or only by having `credentials`.
+fn stray(reader: &mut Reader, document: &Document) -> Result<(Known, Vec<Requirement>), Refusal> {
+    let (mut known, mut legacy, mut requirements) = (Known::default(), Statement::default(), Vec::new());
+    let holders = Vec::from_iter(METADATA.iter().flat_map(|key| document.all(key)));
+    for holder in &holders {
+        if let Some(definitions) = peek(holder, "securitySchemes") {
+            reader.misplaced(definitions, "securitySchemes");
+            known.define_all(reader, definitions)?;
+        }
+        legacy.read_fields(reader, holder, false);
+    }
+    if legacy.schemes.is_empty() && known.schemes.is_empty() && !legacy.admits_anybody() {
+        document.all("credentials").for_each(|value| legacy.read_credentials(reader, value));
+    }
+    let is_optional = legacy.admits_anybody() && known.schemes.is_empty();
+    let mut alternatives = known.merge(legacy.into_schemes())?;
+    for holder in holders {
+        // Under `metadata`, a word such as "high" rates the agent, and is no scheme.
+        let is_rating =
+            peek_text(holder, &["security"]).is_some_and(|word| schemes::kind_of(word) == AuthKind::Other);
+        if requirements.is_empty() && !is_rating {
+            requirements = known.requirements(reader, holder)?;
+        }
+    }
+    if requirements.is_empty() && is_optional && !alternatives.is_empty() {
+        alternatives.push(Requirement::new());
+        requirements = alternatives;
+    }
+    Ok((known, requirements))
 }
 
 fn sole(scheme: &str) -> Requirement {

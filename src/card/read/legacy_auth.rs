@@ -68,6 +68,21 @@ impl Statement {
         }
     }
 
+    /// Reads a `credentials` field that stands alone. It may hold a secret, so none of its words is kept.
+    pub fn read_credentials(&mut self, reader: &mut Reader, value: &Value) {
+        if !is_affirmed(value) || peek(value, "required").and_then(truth) == Some(false) {
+            return;
+        }
+        let public = secrets::public_part(value).0;
+        let named = peek_text(value, NAME_KEYS).into_iter().chain(entries(value).map(|(key, _)| key));
+        let kind =
+            named.filter(|word| names_a_scheme(word)).map(|word| schemes::kind_of(word).as_str()).next();
+        if let Some(word) = kind.or(schemes::implied_type(&public)) {
+            self.add(reader, value, word, &[&public]);
+        }
+        self.says_required = true;
+    }
+
     /// Reads keys such as `auth_required` and `requiresApiKey`.
     pub fn read_demands(&mut self, reader: &mut Reader, holder: &Value) {
         for (key, value) in entries(holder) {
