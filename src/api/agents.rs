@@ -77,7 +77,7 @@ struct Receipt<'a> {
 #[utoipa::path(
     post, path = "/v1/agents", tag = "Registration", operation_id = "register", security(("token" = [])),
     params(
-        ("namespace" = Option<String>, Query, description = "`default` if left out", example = "default"),
+        ("namespace" = Option<String>, Query, description = "If left out, the one that the token is bound to, or `default`", example = "default"),
         ("name" = Option<String>, Query, description = "Made from the card's name if left out"),
         ("instance" = Option<String>, Query, description = "Made from the first endpoint if left out"),
         ("ttl" = Option<String>, Query, description = "The length of a lease, such as `30s`"),

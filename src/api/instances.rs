@@ -62,6 +62,20 @@ pub async fn undrain(Writer(caller): Writer, app: SharedApp, request: HttpReques
     no_content()
 }
 
+/// Report that an instance's process has died
+///
+/// It is `down` at once, whatever probes find, until it registers again. It keeps its lease and its history.
+#[utoipa::path(
+    put, path = "/v1/agents/{namespace}/{name}/instances/{instance}/crash", tag = "Registration",
+    operation_id = "reportCrash", security(("token" = [])), params(InstancePath),
+    responses((status = 204, description = "Out of rotation")),
+)]
+pub async fn crash(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
+    let (agent, instance) = instance(&request)?;
+    app.report_crash(&caller, agent, instance).await?;
+    no_content()
+}
+
 /// Deregister an instance
 #[utoipa::path(
     delete, path = "/v1/agents/{namespace}/{name}/instances/{instance}", tag = "Registration",

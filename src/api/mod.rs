@@ -43,6 +43,7 @@ pub fn routes() -> Vec<Route> {
         Route::new(Method::DELETE, instance(""), instances::deregister),
         Route::new(Method::PUT, instance("/drain"), instances::drain),
         Route::new(Method::DELETE, instance("/drain"), instances::undrain),
+        Route::new(Method::PUT, instance("/crash"), instances::crash),
         Route::new(Method::GET, "/v1/events", events::events),
         Route::new(Method::GET, "/v1/skills", skills::skills),
         Route::new(Method::POST, "/v1/validate", cards::validate),

@@ -19,7 +19,7 @@ use crate::model::Problem;
     paths(
         resolve::resolve, agents::list, agents::show, agents::similar, instances::transitions, skills::skills,
         events::events, agents::register, agents::change, agents::delete, agents::check, instances::renew,
-        instances::drain, instances::undrain, instances::deregister, sources::add, sources::list, sources::show,
+        instances::drain, instances::undrain, instances::crash, instances::deregister, sources::add, sources::list, sources::show,
         sources::delete, sources::crawl, cards::validate, cards::agent_card, cards::old_agent_card,
         cards::instance_card, cards::old_instance_card, cards::revisions, cards::original, tokens::create,
         tokens::list, tokens::revoke, audit::audit, status::status, status::alive, status::ready, metrics::metrics,

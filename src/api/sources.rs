@@ -12,7 +12,7 @@ use crate::http::{
     HttpResult, Params, Reader, SharedApp, Writer, created_or_ok, encode, no_content, ok, ok_encoded,
     read_json, segment,
 };
-use crate::model::{AgentId, DEFAULT_NAMESPACE, Labels, SourceRecord, Time, Visibility};
+use crate::model::{AgentId, Labels, SourceRecord, Time, Visibility};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +20,7 @@ use crate::model::{AgentId, DEFAULT_NAMESPACE, Labels, SourceRecord, Time, Visib
 struct NewSource {
     /// A host, a base URL, or the URL of a card, a catalogue or an MCP server.
     url: String,
+    /// If left out, the one that the token is bound to, or `default`.
     namespace: Option<String>,
     /// Made from the card's name if left out.
     name: Option<String>,
@@ -111,7 +112,7 @@ pub async fn add(
     let new: NewSource = read_json(&request, body).await?;
     let record = SourceRecord {
         url: new.url,
-        namespace: new.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
+        namespace: new.namespace.as_deref().unwrap_or_else(|| caller.home_namespace()).into(),
         name: new.name.map(Into::into),
         schedule: new.schedule,
         visibility: new.visibility,

@@ -59,6 +59,11 @@ impl App {
         self.registry.drain(caller, id, instance, drained).await
     }
 
+    /// Makes an instance `down` until it registers again.
+    pub async fn report_crash(&self, caller: &Caller, id: AgentId, instance: InstanceId) -> Result<(), Problem> {
+        self.registry.report_crash(caller, id, instance).await
+    }
+
     pub async fn deregister(
         &self,
         caller: &Caller,

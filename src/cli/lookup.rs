@@ -15,6 +15,17 @@ const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// A flag for each of the catalog's filters, passed on as given.
 pub struct Filters(pub Vec<(&'static str, String)>);
 
+impl Filters {
+    /// Makes a bare agent's name mean the one in `--namespace`. The registry would look in `default`.
+    fn qualify_agents(&mut self) {
+        let namespaces = Vec::from_iter(self.0.iter().filter(|(name, _)| *name == "namespace").cloned());
+        let [(_, namespace)] = &namespaces[..] else { return };
+        for (_, agent) in self.0.iter_mut().filter(|(name, value)| *name == "agent" && !value.contains('/')) {
+            *agent = format!("{namespace}/{agent}");
+        }
+    }
+}
+
 impl clap::Args for Filters {
     fn augment_args(command: clap::Command) -> clap::Command {
         command.args(FilterName::ALL.iter().map(|filter| {
@@ -34,7 +45,9 @@ impl clap::FromArgMatches for Filters {
         let values = |name| {
             matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()))
         };
-        Ok(Self(FilterName::spellings().flat_map(values).collect()))
+        let mut filters = Self(FilterName::spellings().flat_map(values).collect());
+        filters.qualify_agents();
+        Ok(filters)
     }
 
     fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
@@ -106,7 +119,7 @@ fn agent_row(agent: &Value) -> [String; 6] {
 
 #[derive(clap::Args)]
 pub struct ResolveArgs {
-    /// An agent, as NAME or NAMESPACE/NAME. The same as --agent
+    /// An agent, as NAMESPACE/NAME, or a NAME in --namespace or else in `default`. The same as --agent
     #[arg(value_name = "AGENT", conflicts_with = "agent")]
     name: Option<String>,
     /// A task, in plain words
@@ -130,7 +143,9 @@ pub struct ResolveArgs {
 }
 
 impl ResolveArgs {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        self.filters.0.extend(self.name.take().map(|name| ("agent", name)));
+        self.filters.qualify_agents();
         self.format.print(self.ask(&self.connection.open()?).await, |found| {
             if self.wait.is_some() {
                 return output::line(text(&found["items"][0]["url"]));
@@ -147,7 +162,6 @@ impl ResolveArgs {
         loop {
             let wait = left().min(LONGEST_REQUEST);
             let more = [
-                ("agent", self.name.clone()),
                 ("q", self.query.clone()),
                 ("minScore", self.min_score.clone()),
                 ("limit", Some(self.limit.to_string())),

@@ -13,7 +13,6 @@ mod token;
 mod transfer;
 mod validate;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -79,7 +78,7 @@ pub fn run() -> ExitCode {
     if error.downcast_ref::<output::Closed>().is_some() {
         return ExitCode::SUCCESS;
     }
-    writeln!(std::io::stderr(), "error: {}", output::plain(&format!("{error:#}"))).ok();
+    output::paragraph(&format!("error: {error:#}"));
     ExitCode::from(error.downcast_ref::<client::Error>().map_or(1, client::Error::exit_code))
 }
 

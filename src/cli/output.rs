@@ -73,6 +73,13 @@ pub fn note(text: impl AsRef<str>) {
     writeln!(std::io::stderr(), "{}", plain(text.as_ref())).ok();
 }
 
+/// A remark of several lines. All but the first are indented, so that quoted text cannot pose as a remark.
+pub fn paragraph(text: &str) {
+    for (at, line) in text.lines().enumerate() {
+        note(format!("{}{line}", if at == 0 { "" } else { "  " }));
+    }
+}
+
 pub fn json(value: &Value) -> anyhow::Result<()> {
     write(&escaped(&format!("{value:#}")))
 }

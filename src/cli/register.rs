@@ -14,7 +14,7 @@ use crate::card::MAX_BYTES;
 /// Where an agent goes in the registry.
 #[derive(clap::Args, Clone, Default)]
 pub struct Place {
-    /// [default: default]
+    /// [default: the one that the token is bound to, or `default`]
     #[arg(long)]
     pub namespace: Option<String>,
     /// The agent's name [default: made from the card's]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use serde_json::json;
 use url::Url;
@@ -12,7 +12,7 @@ use super::output::{self, Format, items, text};
 use super::register::{is_address, read_card};
 use crate::card::Dialect;
 use crate::card::signature::FetchedKeys;
-use crate::discovery::crawl::{Finder, fetch_keys};
+use crate::discovery::crawl::{Finder, Memo, fetch_keys};
 use crate::model::{CardRecord, Edition, sha256};
 use crate::views::Validation;
 use crate::{egress, server};
@@ -86,7 +86,9 @@ impl Args {
             return Ok((read_card(&self.card)?.into(), self.source.clone(), Vec::new()));
         }
         let client = egress::Client::new(&self.egress, true)?;
-        let harvest = Finder::new(client.clone()).look(&self.card).await?;
+        let address = self.card.parse().map_err(anyhow::Error::msg)?;
+        let found = Finder::new(client.clone()).find(&address, &mut Memo::default()).await;
+        let harvest = found.map_err(|failure| anyhow!("The search {}", failure.quoting()))?;
         let (bytes, base) =
             harvest.into_card().map_err(anyhow::Error::msg).with_context(|| self.card.clone())?;
         let keys = fetch_keys(&client, &bytes).await;

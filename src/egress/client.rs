@@ -15,6 +15,7 @@ use super::{
     credentials::{Credentials, may_follow},
     events::Events,
     guard::Peer,
+    message::is_event_stream,
     policy::Refusal,
     proxy::basic_auth,
     resolver::working,
@@ -67,7 +68,17 @@ impl Client {
     }
 
     async fn exchange(&self, request: Request) -> Result<Reply, Error> {
-        let Request { mut method, mut url, headers, mut body, max_bytes, http2, first_event, .. } = request;
+        let Request {
+            mut method,
+            mut url,
+            headers,
+            mut body,
+            max_bytes,
+            http2,
+            first_event,
+            opening_event,
+            ..
+        } = request;
         let mut headers = headers?;
         let mut credentials = self.0.credentials.for_url(&url);
         let transport = if http2 { &self.0.http2 } else { &self.0.negotiating };
@@ -87,7 +98,8 @@ impl Client {
                 let addresses = answered.map(|ip| working(&resolved, ip)).unwrap_or(resolved);
                 let (head, stream) = response.into_parts();
                 let events = (first_event && is_event_stream(&head.headers)).then(Events::default);
-                let (body, trailers) = read_body(stream, max_bytes, events).await?;
+                let until_data = opening_event && is_event_stream(&head.headers);
+                let (body, trailers) = read_body(stream, max_bytes, events, until_data).await?;
                 return Ok(Reply {
                     status,
                     headers: head.headers,
@@ -153,16 +165,12 @@ fn redirect_target(from: &Url, response: &Response) -> Result<Option<Url>, Error
     }
 }
 
-fn is_event_stream(headers: &HeaderMap) -> bool {
-    let media_type = headers.get(header::CONTENT_TYPE);
-    media_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
-}
-
 /// Gives the body and its trailers. With `events`, the body is the stream's first response, or empty.
 async fn read_body(
     stream: DecompressionBody<Incoming>,
     max_bytes: usize,
     mut events: Option<Events>,
+    until_data: bool,
 ) -> Result<(Bytes, HeaderMap), Error> {
     let (mut body, mut trailers, mut received) = (Vec::new(), HeaderMap::new(), 0);
     let mut stream = std::pin::pin!(stream);
@@ -177,6 +185,9 @@ async fn read_body(
                     Some(Some(response)) => return Ok((response.into(), trailers)),
                     Some(None) => {}
                     None => body.extend_from_slice(&chunk),
+                }
+                if until_data && chunk.windows(5).any(|word| word == b"data:") {
+                    break;
                 }
             }
             Err(frame) => trailers.extend(frame.into_trailers().unwrap_or_default()),

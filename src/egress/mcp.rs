@@ -85,15 +85,22 @@ impl Session {
             if bytes > MAX_LIST_BYTES {
                 break;
             }
+            // Cursors are opaque, so an empty one is followed. But some servers mean it as the end, and then
+            // refuse it or start over.
+            let may_have_ended = params["cursor"] == "";
             let mut result = match result_of(method, &reply) {
                 Err(Error::Failed { code: -32601, .. }) if page == 0 => return Ok(items),
+                Err(Error::Failed { .. }) if may_have_ended => return Ok(items),
                 result => result?,
             };
-            if let Value::Array(found) = result[key].take() {
-                items.extend(found);
+            let found = result[key].as_array_mut().map(std::mem::take).unwrap_or_default();
+            let is_nothing_new = found.first().is_none_or(|first| items.contains(first));
+            if may_have_ended && is_nothing_new {
+                return Ok(items);
             }
+            items.extend(found);
             match result["nextCursor"].as_str() {
-                None | Some("") => return Ok(items),
+                None => return Ok(items),
                 Some(cursor) => params = json!({"cursor": cursor}),
             }
         }

@@ -19,6 +19,7 @@ pub struct Request {
     pub(super) timeout: Duration,
     pub(super) http2: bool,
     pub(super) first_event: bool,
+    pub(super) opening_event: bool,
 }
 
 impl Request {
@@ -32,6 +33,7 @@ impl Request {
             timeout: Duration::from_secs(10),
             http2: false,
             first_event: false,
+            opening_event: false,
         }
     }
 
@@ -82,6 +84,11 @@ impl Request {
     pub fn first_event(self) -> Self {
         Self { first_event: true, ..self }
     }
+
+    /// Where the reply is an event stream, stops as soon as its first event's data begins.
+    pub fn opening_event(self) -> Self {
+        Self { opening_event: true, ..self }
+    }
 }
 
 #[derive(Debug)]
@@ -110,8 +117,17 @@ impl Reply {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
+    pub fn is_event_stream(&self) -> bool {
+        is_event_stream(&self.headers)
+    }
+
     /// Whether the server wants credentials, or other ones.
     pub fn is_protected(&self) -> bool {
         matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
+}
+
+pub(super) fn is_event_stream(headers: &HeaderMap) -> bool {
+    let media_type = headers.get(http::header::CONTENT_TYPE);
+    media_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
 }

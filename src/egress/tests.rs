@@ -154,6 +154,25 @@ async fn a_stateless_mcp_server_is_paged_within_bounds() {
 }
 
 #[actix_web::test]
+async fn an_empty_mcp_cursor_is_followed_unless_it_meant_the_end() {
+    let mock = Mock::start(|hit| {
+        let answer = match (hit.header("mcp-method").unwrap(), hit.json()["params"]["cursor"].as_str()) {
+            ("server/discover", _) => json!({"supportedVersions": ["2026-07-28"]}),
+            ("goes-on", Some("")) => json!({"items": [2]}),
+            ("refuses", Some("")) => {
+                return HttpResponse::Ok().json(json!({"jsonrpc": "2.0", "error": {"code": -32602}}));
+            }
+            _ => json!({"items": [1], "nextCursor": ""}),
+        };
+        HttpResponse::Ok().json(result(hit, answer))
+    });
+    let session = Session::open(&client(), &mock.url("/mcp"), PATIENCE).await.unwrap();
+    assert_eq!(session.list("goes-on", "items").await.unwrap(), [1, 2]);
+    assert_eq!(session.list("refuses", "items").await.unwrap(), [1]);
+    assert_eq!(session.list("starts-over", "items").await.unwrap(), [1]);
+}
+
+#[actix_web::test]
 async fn an_older_mcp_server_gets_a_handshake_and_its_sessions_back() {
     let mock = Mock::start(|hit| match hit.json()["method"].as_str() {
         Some("server/discover") => {

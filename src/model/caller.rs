@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Code, Problem, Time, Visibility};
+use super::{Agent, Code, DEFAULT_NAMESPACE, Problem, Time, Visibility};
 
 words! {
     /// Each may do all that the one before it may.
@@ -54,6 +54,13 @@ impl Caller {
             Some(own) => own == namespace,
             None => grant.role >= Role::Writer,
         })
+    }
+
+    /// Where its agents go unless it names a namespace: the only one that it may write to, or else `default`.
+    pub fn home_namespace(&self) -> &str {
+        let writable = self.grants.iter().filter(|grant| grant.role >= Role::Writer);
+        let sole = writable.map(|grant| grant.namespace.as_deref()).reduce(|a, b| a.filter(|_| a == b));
+        sole.flatten().unwrap_or(DEFAULT_NAMESPACE)
     }
 
     pub fn sees(&self, agent: &Agent) -> bool {

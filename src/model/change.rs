@@ -51,6 +51,7 @@ words! {
         Health = "health",
         Drained = "drained",
         Undrained = "undrained",
+        Crashed = "crashed",
         Deregistered = "deregistered",
         Expired = "expired",
         Retired = "retired",

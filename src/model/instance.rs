@@ -14,6 +14,9 @@ use crate::card::{Card, Interface};
 
 pub type Labels = BTreeMap<CompactString, CompactString>;
 
+/// What stands in place of a probe's evidence for an instance that has crashed.
+pub const CRASH_EVIDENCE: &str = "crashed: its sidecar found the agent's port closed";
+
 pub fn check_labels(labels: &Labels) -> Result<(), String> {
     let key_fits = |key: &str| (1..=128).contains(&key.len()) && !key.contains('=');
     if labels.len() <= 64 && labels.iter().all(|(key, value)| key_fits(key) && value.len() <= 512) {
@@ -35,6 +38,9 @@ pub struct InstanceRecord {
     pub owner: Option<Box<Owner>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drained: bool,
+    /// When its process was reported dead. It is then down, whatever probes find, until it registers again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crashed_at: Option<Time>,
     pub registered_at: Time,
     /// For each interface, the check that last changed what callers are told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -113,6 +119,9 @@ impl Instance {
                 record.checks.push(known.swap_remove(found));
             }
         }
+        if record.crashed_at.is_some() {
+            standings.iter_mut().for_each(|standing| standing.rank = Rank::Down);
+        }
         record.checks.shrink_to_fit();
         record.card = edition.record.clone();
         let rank = standings.iter().filter(|s| s.is_main).map(|s| s.rank).min().unwrap_or(Rank::Down);
@@ -166,7 +175,7 @@ impl Instance {
 
     /// When it went down, if it is down.
     pub fn down_since(&self) -> Option<Time> {
-        let last_change = self.record.checks.iter().map(|check| check.at).max();
+        let last_change = self.record.checks.iter().map(|check| check.at).chain(self.record.crashed_at).max();
         (self.rank == Rank::Down).then(|| last_change.unwrap_or(self.record.registered_at))
     }
 

@@ -9,7 +9,7 @@ use super::placement::{Placement, owned_elsewhere};
 use super::{Draft, Registry, Submission, history, naming};
 use crate::card::Warning;
 use crate::model::{
-    Agent, AgentId, AgentRecord, Caller, Code, DEFAULT_NAMESPACE, Instance, InstanceId, Labels, Problem,
+    Agent, AgentId, AgentRecord, Caller, Code, Instance, InstanceId, Labels, Problem,
     Reason, Revision, Role, Visibility, check_instance_id, check_label, check_labels,
 };
 
@@ -26,8 +26,8 @@ pub struct Registration {
 
 impl Registration {
     /// Refuses bad values, and a caller who may not write there. Returns the namespace.
-    pub fn check(&self, caller: &Caller) -> Result<&str, Problem> {
-        let namespace = self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+    pub fn check<'a>(&'a self, caller: &'a Caller) -> Result<&'a str, Problem> {
+        let namespace = self.namespace.as_deref().unwrap_or_else(|| caller.home_namespace());
         check_place(caller, namespace, self.name.as_deref(), &self.labels)?;
         if let Some(id) = &self.instance {
             check_instance_id(id).map_err(|remedy| Problem::invalid("instance", id, remedy))?;
@@ -131,6 +131,19 @@ impl Registry {
                 Some(agent.with(instance.edited(|record| record.drained = drained))),
                 None,
             );
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn report_crash(&self, caller: &Caller, id: AgentId, instance: InstanceId) -> Result<(), Problem> {
+        self.edit_instance(caller, id, instance, |draft, agent, instance| {
+            // No push would ever bring a crawled instance back.
+            if instance.record.owner.is_some() {
+                return Err(owned_elsewhere(draft, &agent.id, instance));
+            }
+            let crashed = instance.edited(|record| record.crashed_at = record.crashed_at.or(Some(draft.now)));
+            draft.set_agent(Reason::Crashed, &agent.id, Some(agent.with(crashed)), None);
             Ok(())
         })
         .await

@@ -9,7 +9,7 @@ use compact_str::CompactString;
 use crate::access::Keyring;
 use crate::catalog::{Catalog, Step};
 use crate::model::{
-    Agent, AgentId, AuditEntry, Change, Event, InstanceId, Problem, Rank, Reason, Revision, Slice, SourceId,
+    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, InstanceId, Problem, Rank, Reason, Revision, Slice, SourceId,
     SourceRecord, Subject, Time, TokenRecord, Transition, now,
 };
 use crate::store::{Entry, NewCard};
@@ -237,7 +237,10 @@ impl<'a> Draft<'a> {
         let health = instance.rank.health();
         (health != was.health()).then(|| {
             let check = instance.best_endpoint().and_then(|endpoint| endpoint.check);
-            let evidence = check.map_or_else(|| "not probed".into(), |check| check.evidence.clone());
+            let evidence = match instance.record.crashed_at {
+                Some(_) => CRASH_EVIDENCE.into(),
+                None => check.map_or_else(|| "not probed".into(), |check| check.evidence.clone()),
+            };
             (id.into(), Transition { at: self.now, health, evidence })
         })
     }

@@ -72,6 +72,7 @@ impl Placement<'_> {
             ttl: self.ttl,
             owner: self.crawled.map(|(owner, _)| Box::new(owner)),
             drained: self.drained || earlier.is_some_and(|earlier| earlier.record.drained),
+            crashed_at: None,
             registered_at: same.map_or(draft.now, |same| same.record.registered_at),
             checks: earlier.map(|earlier| earlier.record.checks.clone()).unwrap_or_default(),
         };

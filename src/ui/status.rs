@@ -85,6 +85,7 @@ impl<'a> ChangeRow<'a> {
             Reason::Updated => "was updated",
             Reason::Drained => "had an instance drained",
             Reason::Undrained => "had an instance put back",
+            Reason::Crashed => "had an instance crash",
             Reason::Expired => "lost an instance whose lease ran out",
             Reason::Deregistered | Reason::Retired | Reason::Reaped | Reason::Deleted => "lost an instance",
             Reason::Visibility => "changed its visibility",

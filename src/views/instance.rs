@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::card_url::CardUrl;
-use crate::model::{Agent, Caller, Endpoint, Health, Instance, Labels, Rank, Time};
+use crate::model::{Agent, CRASH_EVIDENCE, Caller, Endpoint, Health, Instance, Labels, Rank, Time};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -118,20 +118,19 @@ pub struct CheckView {
 }
 
 impl CheckView {
+    fn unprobed(evidence: &str, at: Time) -> Self {
+        let evidence = evidence.into();
+        Self { evidence, latency_ms: None, at, confirmed: false, unconfirmed: None, failures: 0, stale: None }
+    }
+
     /// `None` before the first probe.
     pub fn new(instance: &Instance, endpoint: &Endpoint) -> Option<Self> {
+        if let Some(at) = instance.record.crashed_at {
+            return Some(Self::unprobed(CRASH_EVIDENCE, at));
+        }
         if endpoint.interface.foreign_loopback {
-            let evidence = "not probed: a loopback address in a card that came from another host".into();
-            let at = instance.record.registered_at;
-            return Some(Self {
-                evidence,
-                latency_ms: None,
-                at,
-                confirmed: false,
-                unconfirmed: None,
-                failures: 0,
-                stale: None,
-            });
+            let evidence = "not probed: a loopback address in a card that came from another host";
+            return Some(Self::unprobed(evidence, instance.record.registered_at));
         }
         instance.latest_check(endpoint).map(|check| Self {
             evidence: check.evidence,

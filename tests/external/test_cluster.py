@@ -347,3 +347,20 @@ def test_other_failures_go_down_as_usual(registry, stack, hosts, stopping):
         registry.await_health(agent.id, "down")
     assert metric(registry, "health_stale") == 0
     assert resolved(registry) == {agent.id for agent in agents[stopping:]}
+
+
+def test_a_card_that_another_node_crawled_does_not_outstay_the_agents_own(start_node, stack):
+    nodes = [start_node(**PROBING), start_node(**PROBING)]
+    eventually(lambda: all(metric(node, "nodes") == 2 for node in nodes), "the nodes know each other")
+    agent = stack.enter_context(CountingAgent("desk"))
+    source = nodes[0].crawl(agent.url)["id"]
+    released = agent.card
+    # One of the two nodes is not the one that crawls on schedule.
+    for node in nodes:
+        crawls = agent.crawls
+        eventually(lambda crawls=crawls: agent.crawls > crawls, "a scheduled crawl has just run")
+        agent.card = released | {"version": "9.0.0"}
+        node.http.post(f"/v1/sources/{source}/crawl").raise_for_status()
+        agent.card, crawls = released, agent.crawls
+        eventually(lambda node=node: instances(node, "desk")[0]["version"] == "1.0.0", "the rollback shows")
+        assert agent.crawls - crawls <= 3

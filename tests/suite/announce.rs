@@ -140,6 +140,38 @@ async fn an_agent_that_stays_away_is_withdrawn_until_it_is_back() {
 }
 
 #[tokio::test]
+async fn a_crashed_agent_leaves_the_rotation_at_once_and_keeps_its_instance() {
+    let (node, agent) = (Node::start(&[]).await, Agent::start("Desk", "work"));
+    let sidecar = Running::start(&node, &["announce", &agent.base, "--ttl", "1h", "--instance", "one"]);
+    sidecar.says("Registered", 1).await;
+    agent.stop().await;
+    sidecar.says("out of rotation", 1).await;
+    assert!(node.resolve("skill=work").await.is_empty());
+    assert_eq!(instances(&node).await, ["one"]);
+    assert_eq!(node.get("/v1/audit").await["items"][0]["action"], "crashed");
+    let instance = &node.get("/v1/agents/default/desk").await["instances"][0];
+    assert!(instance["health"] == "down" && instance["drained"] == false, "{instance}");
+
+    let _restarted = Agent::start_at(agent.base.trim_start_matches("http://"), "Desk", "work");
+    assert_eq!(node.resolve("skill=work&wait=30s").await, [agent.url.as_str()]);
+    let history = node.get("/v1/agents/default/desk/transitions").await;
+    assert!(history["items"][1]["evidence"].as_str().unwrap().starts_with("crashed"), "{history}");
+}
+
+#[tokio::test]
+async fn a_drain_outlives_a_crash() {
+    let (node, agent) = (Node::start(&[]).await, Agent::start("Desk", "work"));
+    let sidecar = Running::start(&node, &["announce", &agent.base, "--instance", "one"]);
+    sidecar.says("Registered", 1).await;
+    node.call("PUT /v1/agents/default/desk/instances/one/drain").await.expect(204);
+    agent.stop().await;
+    sidecar.says("out of rotation", 1).await;
+    let _restarted = Agent::start_at(agent.base.trim_start_matches("http://"), "Desk", "work");
+    sidecar.says("Registered", 2).await;
+    assert!(node.resolve("skill=work&wait=1s").await.is_empty());
+}
+
+#[tokio::test]
 async fn the_source_completes_addresses_and_keeps_loopback_from_other_hosts() {
     let (node, agent) = (Node::start(&[]).await, Agent::start("Desk", "work"));
     agent.publish(card("Desk", "http://0.0.0.0:9000/a2a", "work"));

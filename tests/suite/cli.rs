@@ -114,3 +114,19 @@ async fn completions_know_the_commands_and_filters() {
         assert!(script.contains("resolve") && script.contains("credentials"), "{shell}");
     }
 }
+
+#[tokio::test]
+async fn a_bare_name_is_looked_up_in_the_given_namespace() {
+    let node = Node::start(&[]).await;
+    node.register(&card("Desk", "http://10.0.0.7/", "work"), "").await;
+    node.register(&card("Desk", "http://10.0.0.8/", "work"), "namespace=shop").await;
+    for (arguments, found) in [
+        ("resolve desk", "10.0.0.7"),
+        ("resolve desk --namespace shop", "10.0.0.8"),
+        ("resolve shop/desk --namespace shop", "10.0.0.8"),
+        ("search --agent desk --namespace shop", "shop/desk"),
+    ] {
+        let run = node.cli(&Vec::from_iter(arguments.split(' '))).await;
+        assert!(run.out.contains(found), "{arguments}: {run:?}");
+    }
+}

@@ -27,6 +27,20 @@ async fn a_source_may_be_a_host_a_prefix_or_a_cards_url() {
 }
 
 #[tokio::test]
+async fn only_validate_quotes_a_server_that_has_no_card() {
+    let node = Node::probing(&[]).await;
+    let agent = Agent::start("Root", "work");
+    agent.serve_as_card(Answer::Document(json!({"detail": "Give assistant_id"})));
+    let (registered, validated) =
+        (node.cli(&["register", &agent.base]).await, node.cli(&["validate", &agent.base]).await);
+    for run in [&registered, &validated] {
+        let attempts = run.err.lines().filter(|line| line.starts_with(&format!("  {}/", agent.base)));
+        assert!(run.code == 1 && attempts.count() > 8 && run.err.contains("/a2a/agents/AGENT_ID"), "{run:?}");
+    }
+    assert!(validated.err.contains("Give assistant_id") && !registered.err.contains("Give assistant_id"));
+}
+
+#[tokio::test]
 async fn a_first_crawl_that_fails_lists_what_was_tried_and_keeps_nothing() {
     let node = Node::probing(&[]).await;
     let agent = Agent::start("Root", "work");

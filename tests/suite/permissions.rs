@@ -141,3 +141,13 @@ async fn a_bound_admin_cannot_reach_beyond_its_namespace() {
         assert_eq!(ask(line, Value::Null).await.expect(200)["items"].as_array().unwrap().len(), 1, "{line}");
     }
 }
+
+#[tokio::test]
+async fn a_bound_writer_need_not_name_its_namespace() {
+    let (node, agent) = (Node::probing(&[]).await, Agent::start("Crawled", "work"));
+    let token = node.token("writer", Some("shop")).await;
+    let desk = crate::support::card("Desk", "http://10.0.0.7/", "work");
+    assert_eq!(node.call_as(Some(&token), "POST /v1/agents", &desk).await.expect(201)["id"], "shop/desk");
+    let run = node.cli(&["register", &agent.base, "--token", &token]).await;
+    assert!(run.out.contains("shop/crawled"), "{run:?}");
+}

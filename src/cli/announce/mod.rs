@@ -31,7 +31,7 @@ struct Trouble(Option<String>);
 impl Trouble {
     fn report(&mut self, message: String) {
         if self.0.as_ref() != Some(&message) {
-            output::note(self.0.insert(message));
+            output::paragraph(self.0.insert(message));
         }
     }
 

@@ -7,7 +7,7 @@ use reqwest::{Method, StatusCode};
 use tokio::sync::watch;
 use url::Url;
 
-use super::card::{self, Served};
+use super::card::{self, Presence, Served};
 use super::{Trouble, source};
 use crate::cli::client::{Client, Connection, Error, segment};
 use crate::cli::output::{self, items, text};
@@ -64,9 +64,10 @@ impl Args {
             agent: None,
             registered: None,
             has_registered: false,
+            has_drained: false,
         };
         // A task of its own, so that an agent that hangs never delays a renewal.
-        let (sender, cards) = watch::channel(None);
+        let (sender, cards) = watch::channel(Presence::Missing);
         let follower = tokio::spawn(card::follow(finder, address, self.ttl.max(LEAST_PATIENCE), sender));
         let end = async {
             tokio::select! {
@@ -88,24 +89,26 @@ struct Sidecar {
     source: Option<Url>,
     /// As `namespace/name`, while the registry may hold the instance.
     agent: Option<String>,
-    /// The card that the registry holds.
+    /// The card that the registry holds, unless it has been told of a crash since.
     registered: Option<Served>,
     has_registered: bool,
+    /// The sidecar drained the instance in place of reporting a crash, and has to undo that.
+    has_drained: bool,
 }
 
 impl Sidecar {
     /// `end` is heeded between requests only: a registration that was cut off could not be taken back.
     async fn keep_registered(
         &mut self,
-        mut cards: watch::Receiver<Option<Served>>,
+        mut cards: watch::Receiver<Presence>,
         end: impl Future<Output = anyhow::Result<()>>,
     ) -> anyhow::Result<()> {
         let mut end = std::pin::pin!(end);
         let mut trouble = Trouble::default();
         let interval = (self.ttl / 3).min(LONGEST_PAUSE);
         loop {
-            let (card, began) = (cards.borrow_and_update().clone(), Instant::now());
-            let pause = match self.step(card).await {
+            let (presence, began) = (cards.borrow_and_update().clone(), Instant::now());
+            let pause = match self.step(presence).await {
                 Ok(()) => {
                     trouble.end("The registry answers again.");
                     interval
@@ -126,22 +129,60 @@ impl Sidecar {
         }
     }
 
-    /// Brings the registry in line with `card`.
-    async fn step(&mut self, card: Option<Served>) -> Result<(), Error> {
-        let Some(card) = card else { return self.deregister(TIMEOUT).await };
-        if self.registered.as_ref() == Some(&card) && self.renew().await? {
-            return Ok(());
+    /// Brings the registry in line with what is known of the agent.
+    async fn step(&mut self, presence: Presence) -> Result<(), Error> {
+        match presence {
+            Presence::Missing => self.deregister(TIMEOUT).await,
+            // The lease is kept, since the instance's history would end with it.
+            Presence::Crashed if self.registered.is_none() => self.renew().await.map(drop),
+            Presence::Crashed => self.report_crash().await,
+            Presence::Serving(card) => {
+                if self.registered.as_ref() != Some(&card) || !self.renew().await? {
+                    self.register(card).await?;
+                }
+                if self.has_drained {
+                    self.ask(Method::DELETE, "drain").await?;
+                    self.has_drained = false;
+                }
+                Ok(())
+            }
         }
-        self.register(card).await
     }
 
     /// Returns whether the registry still has the lease.
     async fn renew(&self) -> Result<bool, Error> {
+        self.ask(Method::PUT, "lease").await
+    }
+
+    async fn report_crash(&mut self) -> Result<(), Error> {
+        self.renew().await?;
+        // A registry that has a node of release 0.1 cannot record a crash. A drain takes the instance out too.
+        if !self.ask(Method::PUT, "crash").await? && !self.is_drained().await? {
+            self.has_drained = true;
+            self.ask(Method::PUT, "drain").await?;
+        }
+        output::note(format!(
+            "The agent's port is closed. Took the instance {} out of rotation.",
+            self.instance
+        ));
+        self.registered = None;
+        Ok(())
+    }
+
+    async fn is_drained(&self) -> Result<bool, Error> {
+        let path = format!("/v1/agents/{}", self.agent.as_deref().unwrap_or_default());
+        let agent = match self.client.json(self.client.request(Method::GET, &path).timeout(TIMEOUT)).await {
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => return Ok(false),
+            reply => reply?,
+        };
+        let instances = items(&agent["instances"]);
+        Ok(instances.iter().any(|instance| instance["id"] == *self.instance && instance["drained"] == true))
+    }
+
+    /// Calls a route below the instance. Returns false if the registry answers 404 or 409.
+    async fn ask(&self, method: Method, route: &str) -> Result<bool, Error> {
         let Some(path) = self.path() else { return Ok(false) };
-        match self
-            .client
-            .json(self.client.request(Method::PUT, &format!("{path}/lease")).timeout(TIMEOUT))
-            .await
+        match self.client.json(self.client.request(method, &format!("{path}/{route}")).timeout(TIMEOUT)).await
         {
             Err(error) if matches!(error.status(), Some(StatusCode::NOT_FOUND | StatusCode::CONFLICT)) => {
                 Ok(false)

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::keys::fetch_keys;
-use super::{Address, Entry, EntryState, Failure, Finder, Harvest, Memo};
+use super::{Address, EntryState, Failure, Finder, Harvest, Memo, SourceEntry};
 use crate::egress::Client;
 use crate::model::{Caller, Code, CrawlStatus, Problem, Role, Source, SourceId, SourceRecord, now};
 use crate::registry::{Crawled, Registry, Submission};
@@ -48,7 +48,7 @@ impl Crawler {
 
     /// What a crawl of `url` finds. Nothing is stored.
     pub async fn preview(&self, url: &str) -> Result<Harvest, Problem> {
-        self.finder.look(url).await
+        Ok(self.finder.find(&address(url)?, &mut Memo::default()).await?)
     }
 
     /// Crawls `record` now, and keeps it as a source if that finds anything. Returns it, and whether it is new.
@@ -90,10 +90,27 @@ impl Crawler {
         let memory = self.memory(&source.id);
         let mut memory = memory.lock().await;
         if memory.not_before.is_none_or(|time| time <= Instant::now()) {
+            // Another node may have crawled since, and stored a card that the agent has dropped again.
+            if !memory.memo.describes(&self.stored_digests(&source.id)) {
+                memory.memo.forget_contents();
+            }
             // The source's status shows a failure.
             self.crawl(source, memory.memo.clone(), &mut memory).await.ok();
         }
         memory.not_before
+    }
+
+    /// The digest of the card that the registry holds for each entry of a source.
+    fn stored_digests(&self, id: &SourceId) -> HashMap<String, String> {
+        let holdings = self.registry.holdings(id);
+        let state = self.registry.catalog.snapshot();
+        let digest = |agent: &str, instance: &str| {
+            Some(state.agents.get(agent)?.instance(instance)?.record.card.digest.clone())
+        };
+        holdings
+            .into_iter()
+            .filter_map(|(entry, (agent, instance))| Some((entry, digest(agent.as_str(), &instance)?)))
+            .collect()
     }
 
     pub(super) fn forget(&self, id: &str) {
@@ -189,7 +206,7 @@ impl Crawler {
     }
 
     /// Takes the fetched card out of `entry`, which then counts as unchanged.
-    async fn take_card(&self, entry: &mut Entry) -> Result<Option<Crawled>, Problem> {
+    async fn take_card(&self, entry: &mut SourceEntry) -> Result<Option<Crawled>, Problem> {
         match std::mem::replace(&mut entry.state, EntryState::Unchanged) {
             EntryState::Unchanged => Ok(None),
             EntryState::Failed(cause) => Err(Problem::new(Code::CRAWL_FAILED, cause)),
@@ -198,13 +215,6 @@ impl Crawler {
                 Ok(Some(Crawled { entry: entry.key.clone(), identifier: entry.identifier.clone(), card }))
             }
         }
-    }
-}
-
-impl Finder {
-    /// Crawls `url` once, remembering nothing.
-    pub async fn look(&self, url: &str) -> Result<Harvest, Problem> {
-        Ok(self.find(&address(url)?, &mut Memo::default()).await?)
     }
 }
 
@@ -221,6 +231,6 @@ impl From<Failure> for Problem {
         let tried: Vec<_> =
             failure.tried.iter().map(|tried| json!({"url": tried.url, "outcome": tried.outcome})).collect();
         let code = if failure.forbidden { Code::EGRESS_FORBIDDEN } else { Code::CRAWL_FAILED };
-        Self::new(code, format!("The crawl {failure}.")).with("tried", tried)
+        Self::new(code, format!("The crawl {failure}")).with("tried", tried)
     }
 }

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytes::Bytes;
-use ring::digest::{Context, SHA256};
+use ring::digest::SHA256;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use url::Url;
@@ -58,8 +58,10 @@ pub fn shape(bytes: &[u8]) -> Shape {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fingerprint {
-    /// Of the bytes and their base, which together decide the canonical card.
-    content: [u8; 32],
+    /// The SHA-256 of the bytes, by which the registry knows a card too.
+    pub digest: [u8; 32],
+    /// A hash of where they came from, which decides the canonical card together with them.
+    base: u64,
     /// Of the name, version and endpoints, which two copies of a card share however they are formatted.
     pub agent: u64,
 }
@@ -84,14 +86,14 @@ impl ValidCard {
         (&card.name, &card.version).hash(&mut agent);
         card.interfaces.iter().for_each(|interface| interface.url.hash(&mut agent));
 
-        let mut digest = Context::new(&SHA256);
-        [base.as_str().as_bytes(), b" ", &bytes].iter().for_each(|part| digest.update(part));
-        let mut content = [0; 32];
-        content.copy_from_slice(digest.finish().as_ref());
+        let mut digest = [0; 32];
+        digest.copy_from_slice(ring::digest::digest(&SHA256, &bytes).as_ref());
+        let mut place = DefaultHasher::new();
+        base.hash(&mut place);
 
         Ok(Self {
             state: EntryState::Fetched { bytes, base: base.clone() },
-            fingerprint: Fingerprint { content, agent: agent.finish() },
+            fingerprint: Fingerprint { digest, base: place.finish(), agent: agent.finish() },
         })
     }
 

@@ -11,11 +11,16 @@ use super::harvest::one_line;
 use super::hosts::Hosts;
 use crate::egress::{self, Client, Reply, Request};
 
+const MAX_EXCERPT_BYTES: usize = 300;
+
 /// Why an address did not give what was sought.
 #[derive(Clone, Debug)]
 pub struct Miss {
     pub cause: Cause,
     pub text: String,
+    pub status: Option<StatusCode>,
+    /// The start of the reply's body, if it is worth quoting.
+    pub said: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,12 +28,16 @@ pub enum Cause {
     Gone,
     /// Something else is there: a web page, an error body, a demand to log in.
     Foreign,
+    /// An MCP server on the SSE transport that streamable HTTP replaced.
+    LegacySse,
     /// The right kind of document, but not usable.
     Invalid,
     /// The server failed.
     Temporary,
     /// No answer at all.
     Silent,
+    /// No answer either: the connection was refused, or broke.
+    Closed,
     /// The server asked to be left alone.
     Busy {
         rate_limited: bool,
@@ -43,13 +52,13 @@ pub enum Cause {
 impl Cause {
     /// Whether asking again may well succeed, so that the miss says nothing about what is there.
     pub fn is_passing(self) -> bool {
-        matches!(self, Self::Temporary | Self::Silent | Self::Busy { .. })
+        matches!(self, Self::Temporary | Self::Silent | Self::Closed | Self::Busy { .. })
     }
 }
 
 impl Miss {
     pub fn new(cause: Cause, text: impl Display) -> Self {
-        Self { cause, text: one_line(&text.to_string()) }
+        Self { cause, text: one_line(&text.to_string()), status: None, said: None }
     }
 
     pub fn of_status(status: StatusCode, headers: &HeaderMap) -> Self {
@@ -61,7 +70,7 @@ impl Miss {
             408 | 500 | 502.. => Cause::Temporary,
             _ => Cause::Foreign,
         };
-        Self::new(cause, format!("HTTP {status}"))
+        Self { status: Some(status), ..Self::new(cause, format!("HTTP {status}")) }
     }
 }
 
@@ -71,10 +80,18 @@ impl From<egress::Error> for Miss {
             egress::Error::Forbidden(_) => Cause::Forbidden,
             egress::Error::TooLarge(_) | egress::Error::Invalid(_) => Cause::Invalid,
             egress::Error::Redirect(_) => Cause::Foreign,
+            egress::Error::Refused | egress::Error::Connection(_) => Cause::Closed,
             _ => Cause::Silent,
         };
         Self::new(cause, error)
     }
+}
+
+/// The start of a body, on one line. Markup is left out, since its start says nothing.
+pub fn excerpt(body: &[u8]) -> Option<String> {
+    let start = String::from_utf8_lossy(&body[..body.len().min(MAX_EXCERPT_BYTES)]);
+    let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
+    (!line.is_empty() && !line.starts_with('<')).then(|| one_line(&line))
 }
 
 fn text(headers: &HeaderMap, name: http::HeaderName) -> Option<String> {
@@ -118,6 +135,7 @@ impl Fetcher {
         let mut request = Request::get(url.clone())
             .header("accept", accept)
             .header("a2a-version", "1.0")
+            .opening_event()
             .max_bytes(max_bytes);
         if let Some((name, value)) = known.condition() {
             request = request.header(name, value);
@@ -129,7 +147,7 @@ impl Fetcher {
         {
             Ok(reply)
         } else {
-            Err(Miss::of_status(reply.status, &reply.headers))
+            Err(Miss { said: excerpt(&reply.body), ..Miss::of_status(reply.status, &reply.headers) })
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::address::Address;
+use super::failure::Failure;
 use super::fetch::Fetcher;
-use super::harvest::{Entry, EntryState, Failure, Harvest, one_line};
+use super::harvest::{EntryState, Harvest, SourceEntry, one_line};
 use super::hosts::Hosts;
 use super::memo::{Contents, Memo, Place, Seen};
+use super::reader::{DocumentReader, Got};
 use super::robots::Robots;
 use super::search::{Found, Search};
-use super::visit::{Got, Visit};
 use super::walk::{BOUNDS, Bounds, Outcome, Walk};
 use crate::egress::Client;
 
@@ -39,9 +40,10 @@ impl Finder {
     async fn crawl(&self, address: &Address, before: &Memo, in_full: bool) -> Result<Crawl, Failure> {
         let nothing = Contents::default();
         let known = if in_full { &nothing } else { &*before.contents };
-        let visit = Visit { fetcher: &self.fetcher, robots: &self.robots, known, bytes_read: 0.into() };
+        let reader =
+            DocumentReader { fetcher: &self.fetcher, robots: &self.robots, known, bytes_read: 0.into() };
 
-        let mut search = Search::new(&visit, &before.places);
+        let mut search = Search::new(&reader, &before.places);
         let mut found = if in_full { None } else { search.revisit().await };
         if found.is_none() {
             found = search.search(address).await;
@@ -55,7 +57,7 @@ impl Finder {
         if let (Some(Place::Document(url)), None) = (&before.places.own, &own) {
             harvest.note(&format!("{url}: the card is gone"));
         }
-        let walk = Walk::new(&visit, self.bounds);
+        let walk = Walk::new(&reader, self.bounds);
         let mut listed = walk.list(manifests, &mut harvest).await;
         let outcomes = walk.collect(&mut listed, &mut harvest).await;
 
@@ -117,6 +119,6 @@ impl Crawl {
             }
             Err(problem) => EntryState::Failed(one_line(&problem)),
         };
-        self.harvest.entries.push(Entry { key, identifier, state });
+        self.harvest.entries.push(SourceEntry { key, identifier, state });
     }
 }

@@ -1,8 +1,5 @@
 //! What a crawl yields: cards, or an account of what was tried.
 
-use std::fmt;
-use std::time::Duration;
-
 use bytes::Bytes;
 use url::Url;
 
@@ -14,7 +11,7 @@ const MAX_MESSAGE_CHARS: usize = 500;
 /// Everything that was found behind one address.
 #[derive(Clone, Debug, Default)]
 pub struct Harvest {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<SourceEntry>,
     pub referrals: Vec<Referral>,
     pub is_catalogue: bool,
     /// False when a catalogue could not be read in full, so that a missing entry proves nothing.
@@ -54,7 +51,7 @@ impl Harvest {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct SourceEntry {
     /// Stable between crawls. Empty for the address's own card or MCP server; else the identifier, followed by
     /// a space and the version where the catalogue lists several.
     pub key: String,
@@ -74,33 +71,6 @@ pub enum EntryState {
     /// The last good card stands.
     Failed(String),
 }
-
-/// Nothing usable was found.
-#[derive(Clone, Debug, Default)]
-pub struct Failure {
-    pub tried: Vec<Attempt>,
-    pub retry_after: Option<Duration>,
-    /// The egress rules refused the address.
-    pub forbidden: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Attempt {
-    pub url: String,
-    pub outcome: String,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("found no agent card, catalogue or MCP server")?;
-        for (index, Attempt { url, outcome }) in self.tried.iter().enumerate() {
-            write!(f, "{} {url} ({outcome})", if index == 0 { "; tried" } else { "," })?;
-        }
-        Ok(())
-    }
-}
-
-impl std::error::Error for Failure {}
 
 /// Messages quote remote text, and end up in logs and terminals.
 pub(super) fn one_line(text: &str) -> String {

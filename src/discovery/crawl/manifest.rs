@@ -13,6 +13,7 @@ use super::server_card::ServerCard;
 use super::{links, mirror};
 use crate::model::Referral;
 
+pub const WELL_KNOWN: [&str; 2] = [".well-known/ard.json", ".well-known/ai-catalog.json"];
 pub const MAX_BYTES: usize = 32 << 20;
 /// Levels of catalogues below the first.
 pub const MAX_DEPTH: usize = 4;
@@ -58,6 +59,8 @@ struct RawEntry<'a> {
     identifier: Value,
     display_name: Value,
     #[serde(rename = "type")]
+    kind: Value,
+    /// What AI Catalog's earlier drafts call `type`.
     media_type: Value,
     version: Value,
     url: Value,
@@ -134,7 +137,8 @@ impl Manifest {
         if entry.metadata[mirror::FLAG] == false {
             return Ok(());
         }
-        let media_type = entry.media_type.as_str().and_then(|text| text.split(';').next());
+        let media_type =
+            entry.kind.as_str().or(entry.media_type.as_str()).and_then(|text| text.split(';').next());
         let media_type = media_type.unwrap_or_default().trim().to_ascii_lowercase();
         let target = match media_type.trim_end_matches("+json") {
             "application/a2a-agent-card" | "application/mcp-server-card" | "application/mcp-server" => {

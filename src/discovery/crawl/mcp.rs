@@ -11,6 +11,7 @@ use super::document::ValidCard;
 use super::fetch::{Cause, Fetcher, Miss};
 use super::server_card::ServerCard;
 use crate::card;
+use crate::egress::Reply;
 use crate::egress::mcp::{Error, Session};
 
 /// The capability extension that lists the server's resources and prompts.
@@ -50,6 +51,13 @@ pub async fn describe(fetcher: &Fetcher, url: &Url, listed: Option<&ServerCard>)
         }
     }
     ValidCard::read(bytes.into(), listed.map_or(url, |card| &card.base))
+}
+
+/// Whether a reply to a GET opens the legacy SSE transport, whose first event is named `endpoint`.
+pub fn opens_legacy_stream(reply: &Reply) -> bool {
+    let names_endpoint =
+        |line: &str| line.strip_prefix("event:").is_some_and(|name| name.trim() == "endpoint");
+    reply.is_event_stream() && String::from_utf8_lossy(&reply.body).lines().any(names_endpoint)
 }
 
 fn miss(error: Error) -> Miss {

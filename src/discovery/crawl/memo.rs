@@ -25,6 +25,17 @@ pub struct Memo {
 }
 
 impl Memo {
+    /// Whether every card that it would call unchanged is stored, going by the digests of the stored ones.
+    pub(super) fn describes(&self, stored: &HashMap<String, String>) -> bool {
+        let mut cards = self.contents.cards.iter();
+        cards.all(|(key, seen)| stored.get(key) == Some(&hex::encode(seen.fingerprint.digest)))
+    }
+
+    /// Makes the next crawl fetch everything, from the same places.
+    pub(super) fn forget_contents(&mut self) {
+        self.contents = Arc::default();
+    }
+
     pub(super) fn is_due_in_full(&self) -> bool {
         self.crawls.is_multiple_of(FULL_EVERY)
     }

@@ -3,6 +3,7 @@
 mod address;
 mod crawler;
 mod document;
+mod failure;
 mod fetch;
 mod finder;
 mod harvest;
@@ -13,19 +14,20 @@ mod manifest;
 mod mcp;
 mod memo;
 pub mod mirror;
+mod reader;
 mod robots;
 mod schedule;
 mod search;
 mod server_card;
 #[cfg(test)]
 mod tests;
-mod visit;
 mod walk;
 
 pub use address::Address;
 pub use crawler::Crawler;
+pub use failure::Failure;
 pub use finder::Finder;
-pub use harvest::{Entry, EntryState, Failure, Harvest};
+pub use harvest::{EntryState, Harvest, SourceEntry};
 pub use keys::fetch_keys;
 pub use memo::Memo;
 pub use schedule::keep_crawling;

@@ -74,7 +74,9 @@ impl Robots {
                 Ok(reply) => Ok(Arc::new(Rules::read(&reply.url, &reply.body))),
                 Err(Miss { cause: Cause::Gone | Cause::Foreign, .. }) => Ok(Arc::default()),
                 // Counted as the host's failure, or every entry would fetch the oversized file again.
-                Err(Miss { cause: Cause::Invalid, text }) => Err(Miss { cause: Cause::Temporary, text }),
+                Err(miss @ Miss { cause: Cause::Invalid, .. }) => {
+                    Err(Miss { cause: Cause::Temporary, ..miss })
+                }
                 Err(miss) => Err(miss),
             }
         };

@@ -3,18 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use http::StatusCode;
 use url::{Origin, Url};
 
 use super::address::Address;
+use super::failure::{Attempt, Failure};
 use super::fetch::{Cause, Miss};
-use super::harvest::{Attempt, EntryState, Failure};
-use super::manifest::Manifest;
+use super::harvest::EntryState;
+use super::manifest::{Manifest, WELL_KNOWN as MANIFESTS};
 use super::memo::{Place, Places, Root};
-use super::visit::{Document, Got, Visit, Want};
+use super::reader::{Document, DocumentReader, Got, Want};
 use super::{mcp, robots};
 
 const CARDS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
-const MANIFESTS: [&str; 2] = [".well-known/ard.json", ".well-known/ai-catalog.json"];
+/// Where A2A 0.3 over HTTP+JSON has its extended card, and Vertex AI Agent Engine its only one.
+const REST_CARD: &str = "v1/card";
 
 /// What is at an address, before any catalogue is walked.
 #[derive(Default)]
@@ -50,7 +53,7 @@ impl Found {
 /// No address is asked twice, and none is asked once the search is halted or its host is known to be silent. So
 /// the steps below need not check for those cases.
 pub struct Search<'a> {
-    visit: &'a Visit<'a>,
+    reader: &'a DocumentReader<'a>,
     before: &'a Places,
     answers: HashMap<Url, Result<Document, Miss>>,
     servers: HashMap<Url, Result<Got, Miss>>,
@@ -62,9 +65,9 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(visit: &'a Visit<'a>, before: &'a Places) -> Self {
+    pub fn new(reader: &'a DocumentReader<'a>, before: &'a Places) -> Self {
         Self {
-            visit,
+            reader,
             before,
             answers: HashMap::new(),
             servers: HashMap::new(),
@@ -85,7 +88,7 @@ impl<'a> Search<'a> {
         match &before.own {
             Some(Place::Document(url)) => {
                 let got = self.card(url).await.ok()?;
-                let last = self.visit.known.cards.get("").map(|seen| seen.fingerprint);
+                let last = self.reader.known.cards.get("").map(|seen| seen.fingerprint);
                 let changed = got.card.state != EntryState::Unchanged
                     && last.is_some_and(|last| last != got.card.fingerprint);
                 // An upgrade changes the old card too, where the server still gives it.
@@ -171,14 +174,10 @@ impl<'a> Search<'a> {
         }
 
         if found.is_empty() && self.own_miss().is_none() {
-            for url in [Some(url.clone()), with_slash(url)].into_iter().flatten() {
-                match self.server(&url).await {
-                    Ok(got) => found.set_own(Place::McpServer(url), got),
-                    Err(miss) if miss.cause == Cause::Gone => continue,
-                    Err(_) => {}
-                }
-                break;
-            }
+            self.take_server(url, &mut found).await;
+        }
+        if found.is_empty() && self.own_miss().is_none() && !has_query {
+            self.take_other_paths(url, &card_misses, &mut found).await;
         }
         if found.is_empty() {
             return None;
@@ -186,6 +185,42 @@ impl<'a> Search<'a> {
         self.account_for_own(&card_misses, &mut found);
         self.account_for_manifests(manifest_misses, &mut found);
         Some(found)
+    }
+
+    /// Takes the MCP server at `url`, if there is one.
+    async fn take_server(&mut self, url: &Url, found: &mut Found) {
+        for url in [Some(url.clone()), with_slash(url)].into_iter().flatten() {
+            match self.server(&url).await {
+                Ok(got) => found.set_own(Place::McpServer(url), got),
+                Err(miss) if miss.cause == Cause::Gone => continue,
+                Err(_) => {}
+            }
+            break;
+        }
+    }
+
+    /// Tries the paths below `url` that frameworks use in place of the well-known ones.
+    async fn take_other_paths(&mut self, url: &Url, card_misses: &[(Url, Miss)], found: &mut Found) {
+        // Neither an extended card nor an agent's MCP side may stand in for a card that is there but failed.
+        let is_absent = |miss: &Miss| matches!(miss.cause, Cause::Gone | Cause::Foreign);
+        if !card_misses.iter().all(|(_, miss)| is_absent(miss)) {
+            return;
+        }
+        let rest_card = under(url, REST_CARD);
+        if let Ok(got) = self.card(&rest_card).await {
+            return found.set_own(Place::Document(rest_card), got);
+        }
+        // LangGraph answers 400 until it is told which of its agents is meant, and has `/mcp` too.
+        let has_agents = card_misses.iter().any(|(_, miss)| miss.status == Some(StatusCode::BAD_REQUEST));
+        let had_card = matches!(self.before.own, Some(Place::Document(_)));
+        if has_agents || had_card || url.path().ends_with("/mcp") || url.path().ends_with("/sse") {
+            return;
+        }
+        self.take_server(&under(url, "mcp"), found).await;
+        if found.is_empty() {
+            // Nothing usable can be there, but the failure can then name the legacy transport.
+            self.card(&under(url, "sse")).await.ok();
+        }
     }
 
     /// Why last time's own card could not be read, unless it is simply gone.
@@ -236,7 +271,7 @@ impl<'a> Search<'a> {
             Document::Manifest(manifest) => {
                 found.add_manifest(Root { url: url.clone(), linked: false }, manifest)
             }
-            Document::Page(links) => return Ok(links),
+            Document::Page { links, .. } => return Ok(links),
         }
         Ok(Vec::new())
     }
@@ -258,8 +293,8 @@ impl<'a> Search<'a> {
             return Vec::new();
         }
         // Whoever has just added the line expects it to be seen.
-        self.visit.robots.forget(&url);
-        let rules = self.visit.robots.rules(self.visit.fetcher, &url).await;
+        self.reader.robots.forget(&url);
+        let rules = self.reader.robots.rules(self.reader.fetcher, &url).await;
         let maps = rules.as_ref().map(|rules| rules.agentmaps.clone()).unwrap_or_default();
         self.record(
             &url,
@@ -282,7 +317,7 @@ impl<'a> Search<'a> {
             return answer.clone();
         }
         self.obstacle(url).map_or(Ok(()), Err)?;
-        let mut answer = mcp::describe(self.visit.fetcher, url, None).await.map(Got::from);
+        let mut answer = mcp::describe(self.reader.fetcher, url, None).await.map(Got::from);
         if let Err(miss) = &answer {
             self.record(url, Err(&Miss::new(miss.cause, format!("as an MCP server: {}", miss.text))));
             if !miss.cause.is_passing() {
@@ -298,13 +333,16 @@ impl<'a> Search<'a> {
             return answer.clone();
         }
         self.obstacle(url).map_or(Ok(()), Err)?;
-        let answer = self.visit.document(url, want).await;
+        let answer = self.reader.document(url, want).await;
         let outcome = answer.as_ref().map(|document| match document {
             Document::Card(_) => "a card",
             Document::Manifest(_) => "a catalogue",
-            Document::Page(_) => "a web page or other content, not a card",
+            Document::Page { .. } => "a web page or other content, not a card",
         });
         self.record(url, outcome);
+        if let (Ok(Document::Page { said, .. }), Some(attempt)) = (&answer, self.failure.tried.last_mut()) {
+            attempt.said.clone_from(said);
+        }
         self.answers.insert(url.clone(), answer.clone());
         answer
     }
@@ -315,8 +353,14 @@ impl<'a> Search<'a> {
 
     fn record(&mut self, url: &Url, outcome: Result<&str, &Miss>) {
         let text = outcome.unwrap_or_else(|miss| &miss.text);
-        self.failure.tried.push(Attempt { url: url.to_string(), outcome: text.into() });
-        let silence = outcome.err().filter(|miss| miss.cause == Cause::Silent);
+        let (cause, said) = outcome.err().map(|miss| (miss.cause, miss.said.clone())).unzip();
+        self.failure.tried.push(Attempt {
+            url: url.to_string(),
+            outcome: text.into(),
+            cause,
+            said: said.flatten(),
+        });
+        let silence = outcome.err().filter(|miss| matches!(miss.cause, Cause::Silent | Cause::Closed));
         self.silent.entry(url.origin()).or_insert_with(|| silence.cloned());
         let Err(miss) = outcome else { return };
         self.had_passing_miss |= miss.cause.is_passing();

@@ -24,10 +24,13 @@ impl ServerCard {
         let document: Value = serde_json::from_slice(document::without_bom(bytes))
             .map_err(|error| invalid(error.to_string()))?;
         let remotes = items(&document["remotes"]).filter(|remote| remote["type"] == "streamable-http");
-        let (remote, url) = remotes
-            .filter_map(|remote| Some((remote, filled_url(remote)?)))
-            .next()
-            .ok_or_else(|| invalid("it has no \"streamable-http\" remote with a complete URL".into()))?;
+        let usable = remotes.filter_map(|remote| Some((remote, filled_url(remote)?))).next();
+        let is_legacy =
+            items(&document["remotes"]).map(|remote| remote["type"] == "sse").reduce(|a, b| a && b);
+        let (remote, url) = usable.ok_or_else(|| match is_legacy {
+            Some(true) => invalid("it offers only the legacy SSE transport, not \"streamable-http\"".into()),
+            _ => invalid("it has no \"streamable-http\" remote with a complete URL".into()),
+        })?;
         let required = items(&remote["headers"]).filter(|header| header["isRequired"] == true);
         let revisions = items(&remote["supportedProtocolVersions"]).filter_map(Value::as_str);
         Ok(Self {

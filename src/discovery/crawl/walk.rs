@@ -13,7 +13,7 @@ use url::{Origin, Url};
 use super::fetch::{Cause, Miss};
 use super::harvest::Harvest;
 use super::manifest::{Listing, MAX_DEPTH, MAX_ENTRIES, MAX_MANIFESTS, Manifest, Target};
-use super::visit::{Got, Visit, Want};
+use super::reader::{DocumentReader, Got, Want};
 
 const MANIFESTS_AT_ONCE: usize = 4;
 const CARDS_AT_ONCE: usize = 16;
@@ -37,7 +37,7 @@ pub const BOUNDS: Bounds = Bounds {
 };
 
 pub struct Walk<'a> {
-    visit: &'a Visit<'a>,
+    reader: &'a DocumentReader<'a>,
     bounds: Bounds,
     started: Instant,
     strikes: Mutex<HashMap<Origin, (u32, Miss)>>,
@@ -60,8 +60,8 @@ pub struct Outcome {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(visit: &'a Visit<'a>, bounds: Bounds) -> Self {
-        Self { visit, bounds, started: Instant::now(), strikes: Mutex::default() }
+    pub fn new(reader: &'a DocumentReader<'a>, bounds: Bounds) -> Self {
+        Self { reader, bounds, started: Instant::now(), strikes: Mutex::default() }
     }
 
     /// Reads level by level, so that a catalogue that is named twice counts at its least depth.
@@ -102,7 +102,7 @@ impl<'a> Walk<'a> {
     }
 
     async fn nested(&self, url: Url) -> (Url, Result<Arc<Manifest>, Miss>) {
-        let answer = self.politely(&url, self.visit.document(&url, Want::any(true))).await;
+        let answer = self.politely(&url, self.reader.document(&url, Want::any(true))).await;
         (url, answer.and_then(|document| document.manifest()))
     }
 
@@ -158,7 +158,7 @@ impl<'a> Walk<'a> {
         let key = |Listing { identifier, version, .. }: &Listing| {
             let with_version = format!("{identifier} {version}");
             // The other versions may be in the part that was not read.
-            let had_others = !complete && self.visit.known.cards.contains_key(&with_version);
+            let had_others = !complete && self.reader.known.cards.contains_key(&with_version);
             if had_others || versions[identifier.as_str()] > 1 { with_version } else { identifier.clone() }
         };
         listings.iter().map(key).collect()
@@ -168,14 +168,16 @@ impl<'a> Walk<'a> {
         let Listing { identifier, target, .. } = listing;
         let (url, card) = match target {
             Target::Url(url) => {
-                let answer = self.politely(&url, self.visit.document(&url, Want::card(&key, true))).await;
+                let answer = self.politely(&url, self.reader.document(&url, Want::card(&key, true))).await;
                 let card = answer.and_then(|document| document.card());
                 let card = card.map_err(|miss| format!("{url}: {}", miss.text));
                 (Some(url), card)
             }
             Target::Server(card) => (
                 None,
-                self.politely(&card.endpoint, self.visit.server(&card, true)).await.map_err(|miss| miss.text),
+                self.politely(&card.endpoint, self.reader.server(&card, true))
+                    .await
+                    .map_err(|miss| miss.text),
             ),
             Target::Card(card) => (None, Ok(card.into())),
             Target::Broken(problem) => (None, Err(problem)),
@@ -184,7 +186,7 @@ impl<'a> Walk<'a> {
     }
 
     fn within_bounds(&self) -> Result<(), Miss> {
-        let reached = if self.visit.bytes_read.load(Ordering::Relaxed) > self.bounds.bytes {
+        let reached = if self.reader.bytes_read.load(Ordering::Relaxed) > self.bounds.bytes {
             format!("{} MiB", self.bounds.bytes >> 20)
         } else if self.started.elapsed() > self.bounds.time {
             humantime::format_duration(self.bounds.time).to_string()

@@ -116,6 +116,7 @@ pub fn cases(card: &Value, source: &str) -> Vec<Case> {
         case("PUT /v1/agents/{namespace}/{name}/instances/{instance}/lease", WRITE),
         case("PUT /v1/agents/{namespace}/{name}/instances/{instance}/drain", WRITE),
         case("DELETE /v1/agents/{namespace}/{name}/instances/{instance}/drain", WRITE),
+        case("PUT /v1/agents/{namespace}/{name}/instances/{instance}/crash", WRITE),
         case("DELETE /v1/agents/{namespace}/{name}/instances/{instance}", WRITE),
         case("DELETE /v1/agents/{namespace}/{name}", WRITE),
         case("GET /v1/sources", ANY_TOKEN),

@@ -12,7 +12,7 @@ async fn a_bare_host_is_found_over_http_and_then_costs_one_conditional_request()
     let host = format!("127.0.0.1:{}", site.mock.port);
     let harvest = site.crawl_address(&host).await.unwrap();
     let state = EntryState::Fetched { bytes: card("A").to_string().into(), base: site.mock.url(CARD) };
-    assert_eq!(harvest.entries, [Entry { key: String::new(), identifier: None, state }]);
+    assert_eq!(harvest.entries, [SourceEntry { key: String::new(), identifier: None, state }]);
     assert!(harvest.complete && !harvest.is_catalogue && harvest.problems.is_empty());
 
     assert_eq!(summary(&site.crawl_address(&host).await.unwrap()), ["=unchanged"]);
@@ -136,4 +136,39 @@ async fn a_forbidden_address_is_not_asked() {
     site.finder = Finder::new(Client::new(&mock::settings("none"), true).unwrap());
     let failure = site.crawl("/").await.unwrap_err();
     assert!(failure.forbidden && failure.tried.len() == 1 && site.hits.is_empty());
+}
+
+#[tokio::test]
+async fn a_card_at_v1_card_counts_only_where_the_well_known_ones_are_absent() {
+    let mut site = Site::start();
+    site.put("/engine/v1/card", card("Extended"));
+    site.fail(&format!("/engine{CARD}"), 500);
+    site.crawl("/engine").await.unwrap_err();
+    site.fail(&format!("/engine{CARD}"), 404);
+    assert_eq!(site.entries("/engine").await, ["=Extended"]);
+    assert_eq!(site.entries("/engine").await, ["=unchanged"]);
+    assert_eq!(site.paths(), ["/engine/v1/card"]);
+}
+
+#[tokio::test]
+async fn a_catch_all_page_is_no_broken_manifest() {
+    for page in [HTML, r#"{"name": "A", "agent_card_url": "/card", "capabilities": {}}"#, "{{ title }}"] {
+        let mut site = Site::start();
+        site.put("*", page);
+        site.put(CARD, card("A"));
+        let harvest = site.crawl("/").await.unwrap();
+        assert!(harvest.problems.is_empty() && !harvest.is_catalogue, "{page}: {harvest:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_memo_tells_whether_its_cards_are_the_stored_ones() {
+    let mut site = Site::start();
+    site.put(CARD, card("A"));
+    site.entries("/").await;
+    let stored = |name| HashMap::from([(String::new(), crate::model::sha256(card(name).to_string()))]);
+    assert!(site.memo.describes(&stored("A")));
+    assert!(!site.memo.describes(&stored("B")) && !site.memo.describes(&HashMap::new()));
+    site.memo.forget_contents();
+    assert_eq!(site.entries("/").await, ["=A"]);
 }

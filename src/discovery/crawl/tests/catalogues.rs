@@ -206,3 +206,13 @@ async fn a_large_fleet_is_revalidated_by_its_manifests_alone() {
     );
     assert_eq!(site.hits.len(), PARTS + 1);
 }
+
+#[tokio::test]
+async fn an_entry_may_say_media_type_for_type() {
+    let mut site = Site::start();
+    let media_type = "application/a2a-agent-card+json";
+    let old = json!({"identifier": "a", "mediaType": media_type, "data": card("A")});
+    let both = json!({"identifier": "b", "type": media_type, "mediaType": "text/plain", "data": card("B")});
+    site.put(AI_CATALOG, manifest([old, both]));
+    assert_eq!(site.entries("/").await, ["a=A", "b=B"]);
+}

@@ -26,7 +26,7 @@ fn server_card(remote: Value) -> Value {
     json!({"name": "com.example/billing", "version": "1.0.0", "description": "Bills", "remotes": [remote]})
 }
 
-fn mcp_card(entry: &Entry) -> Value {
+fn mcp_card(entry: &SourceEntry) -> Value {
     let EntryState::Fetched { bytes, .. } = &entry.state else { panic!("{entry:?}") };
     serde_json::from_slice(bytes).unwrap()
 }
@@ -115,4 +115,41 @@ async fn a_catalogue_names_servers_by_server_card_or_by_a_card_of_ours() {
     serve_mcp(&site, "/mcp", vec![json!({"name": "charge"})]);
     let entries = site.crawl("/all.json").await.unwrap().entries;
     assert!(entries[..2].iter().all(|entry| mcp_card(entry)["skills"][0]["id"] == "charge"));
+}
+
+#[tokio::test]
+async fn a_server_at_mcp_is_found_from_its_base_but_replaces_no_agent() {
+    let mut site = Site::start();
+    serve_mcp(&site, "/mcp", vec![json!({"name": "refund"})]);
+    assert_eq!(site.entries("/").await, ["=Billing"]);
+    assert_eq!(site.entries("/").await, ["=unchanged"]);
+    assert!(site.paths().iter().all(|path| *path == "/mcp"));
+
+    site.memo = Memo::default();
+    site.fail(CARD, 400);
+    assert!(site.crawl("/").await.unwrap_err().to_string().contains("LangGraph"));
+    site.put(CARD, card("A"));
+    site.entries("/").await;
+    site.fail(CARD, 404);
+    site.crawl("/").await.unwrap_err();
+}
+
+#[tokio::test]
+async fn the_legacy_sse_transport_is_named() {
+    use futures_util::{StreamExt, stream};
+    let mut site = Site::start();
+    site.answer("/sse", |hit| {
+        let opening =
+            Ok::<_, std::io::Error>(bytes::Bytes::from("event: endpoint\r\ndata: /messages\r\n\r\n"));
+        let events = stream::iter([opening]).chain(stream::pending());
+        match hit.method.as_str() {
+            "GET" => HttpResponse::Ok().content_type("text/event-stream").streaming(events),
+            _ => HttpResponse::MethodNotAllowed().finish(),
+        }
+    });
+    site.put("/card.json", server_card(json!({"type": "sse", "url": "/sse"})));
+    for path in ["/", "/sse", "/card.json"] {
+        let failure = site.crawl(path).await.unwrap_err().to_string();
+        assert!(failure.contains("only the legacy SSE transport") && !failure.contains("Agno"), "{failure}");
+    }
 }

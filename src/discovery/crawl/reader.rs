@@ -7,7 +7,7 @@ use http::StatusCode;
 use url::Url;
 
 use super::document::{self, Shape, ValidCard};
-use super::fetch::{Cause, Fetcher, Miss, Validators};
+use super::fetch::{Cause, Fetcher, Miss, Validators, excerpt};
 use super::harvest::EntryState;
 use super::manifest::{self, Manifest};
 use super::memo::Contents;
@@ -24,8 +24,12 @@ const ACCEPT: &str = "application/json, application/a2a-agent-card+json, applica
 pub enum Document {
     Card(Got),
     Manifest(Arc<Manifest>),
-    /// Anything else, with the manifests that it links to.
-    Page(Vec<Url>),
+    /// Anything else.
+    Page {
+        /// The manifests that it links to.
+        links: Vec<Url>,
+        said: Option<String>,
+    },
 }
 
 /// A card, and the request that revalidates it.
@@ -46,7 +50,7 @@ impl Document {
         match self {
             Self::Card(got) => Ok(got),
             Self::Manifest(_) => Err(Miss::new(Cause::Foreign, "a catalogue, not a card")),
-            Self::Page(_) => Err(Miss::new(Cause::Foreign, "a web page or other content, not a card")),
+            Self::Page { .. } => Err(Miss::new(Cause::Foreign, "a web page or other content, not a card")),
         }
     }
 
@@ -78,7 +82,7 @@ impl<'a> Want<'a> {
     }
 }
 
-pub struct Visit<'a> {
+pub struct DocumentReader<'a> {
     pub fetcher: &'a Fetcher,
     pub robots: &'a Robots,
     /// Empty when everything is to be fetched.
@@ -86,7 +90,7 @@ pub struct Visit<'a> {
     pub bytes_read: AtomicUsize,
 }
 
-impl Visit<'_> {
+impl DocumentReader<'_> {
     pub async fn document(&self, url: &Url, want: Want<'_>) -> Result<Document, Miss> {
         if want.found {
             self.obey_robots(url).await?;
@@ -155,6 +159,15 @@ enum Reading {
 fn read(url: Url, reply: &Reply) -> Result<Reading, Miss> {
     let Reply { body, headers, url: base, .. } = reply;
     let validators = Validators::of(headers);
+    let page = || Document::Page { links: links::manifests(base, headers, body), said: excerpt(body) };
+    if mcp::opens_legacy_stream(reply) {
+        return Err(Miss::new(Cause::LegacySse, "an MCP server on the legacy SSE transport"));
+    }
+    // Some agents describe themselves at every path that they do not have, which makes no broken manifest.
+    let is_manifest_path = manifest::WELL_KNOWN.iter().any(|path| url.path().ends_with(path));
+    if is_manifest_path && !body.windows(9).any(|word| word == b"\"entries\"") {
+        return Ok(Reading::Done(page()));
+    }
     Ok(Reading::Done(match document::shape(body) {
         Shape::ServerCard => {
             let server = ServerCard::read(body, base)?;
@@ -170,7 +183,7 @@ fn read(url: Url, reply: &Reply) -> Result<Reading, Miss> {
         Shape::Card | Shape::Other => match ValidCard::read(body.clone(), base) {
             Ok(card) => Document::Card(Got { card, request: Some(Box::new((url, validators))) }),
             Err(miss) if miss.cause == Cause::Invalid => return Err(miss),
-            Err(_) => Document::Page(links::manifests(base, headers, body)),
+            Err(_) => page(),
         },
     }))
 }
