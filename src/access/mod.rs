@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use oidc::SignIn;
 pub use tokens::{Keyring, new_secret};
 
-use crate::model::{Caller, Code, Grant, Problem, Role, sha256};
+use crate::model::{Caller, Grant, Identity, Problem, Role, sha256};
 
 #[derive(clap::Args, Clone)]
 #[group(id = "access-settings")]
@@ -43,7 +43,7 @@ impl Gate {
         http: reqwest::ClientBuilder,
     ) -> anyhow::Result<Self> {
         let admin =
-            Caller { name: "admin token".into(), grants: vec![Grant { role: Role::Admin, namespace: None }] };
+            Caller { identity: Identity::Admin, grants: vec![Grant { role: Role::Admin, namespace: None }] };
         let oidc = oidc::Verifier::new(&settings.oidc, http)?;
         Ok(Self {
             keyring,
@@ -63,9 +63,8 @@ impl Gate {
     /// The caller that `token` stands for. Whoever gets through may read.
     pub async fn admit(&self, token: Option<&str>) -> Result<Arc<Caller>, Problem> {
         let Some(token) = token else {
-            let detail =
-                "This registry needs a token for every request. Send it as `Authorization: Bearer TOKEN`.";
-            return self.anonymous.clone().ok_or_else(|| Problem::new(Code::UNAUTHENTICATED, detail));
+            let cause = "This registry needs a token for every request.";
+            return self.anonymous.clone().ok_or_else(|| Problem::needs_token(cause));
         };
         // Only hashes are compared, so the time that it takes tells nothing about a token.
         let hash = sha256(token);

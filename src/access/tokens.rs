@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use compact_str::{CompactString, format_compact};
+use compact_str::CompactString;
 use parking_lot::RwLock;
 use ring::rand::{SystemRandom, generate};
 
-use crate::model::{Caller, Code, Problem, Time, TokenRecord, now};
+use crate::model::{Caller, Code, Identity, Problem, Time, TokenRecord, now};
 
 /// A fresh token. The prefix lets secret scanners know it.
 pub fn new_secret() -> String {
@@ -67,7 +67,7 @@ impl Keys {
         }
         if let Some(record) = record {
             let caller = Caller {
-                name: format_compact!("token {} ({id})", record.name),
+                identity: Identity::Token { id: id.into(), name: record.name.as_str().into() },
                 grants: vec![record.grant.clone()],
             };
             self.by_hash.insert(record.hash.clone(), (Arc::new(caller), record.expires_at));

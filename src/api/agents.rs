@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::parameters::{AgentPath, CardBody, Filters, TextQuery, source_url};
-use crate::app::{App, PageBudget, Registration, Weight};
+use crate::app::{App, Registration, Weight};
 use crate::card::Warning;
 use crate::http::{
     HttpResult, Params, Reader, SharedApp, Writer, agent_id, created_or_ok, encode, no_content, ok_encoded,
@@ -211,8 +211,7 @@ pub async fn similar(Reader(caller): Reader, app: SharedApp, request: HttpReques
     let limit = params.limit(10, 200)?;
     params.finish()?;
     let agent = app.agent(&caller, &agent_id(&request)?)?;
-    let (mut found, mut budget) = (app.similar(&caller, &agent, limit).await?, PageBudget::default());
-    found.retain(|found| budget.admits(found.agent.shown.weight()));
+    let found = app.similar(&caller, &agent, limit).await?;
     let body = app.compute(found.weight(), move || {
         encode(&SimilarAgents { items: found.iter().map(Into::into).collect() })
     });

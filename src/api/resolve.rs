@@ -8,8 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::parameters::{Filters, TextQuery};
-use crate::app::FilterName;
-use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, ok};
+use crate::app::{FilterName, Weight};
+use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, encode, ok_encoded};
 use crate::model::{Kind, duration_within};
 use crate::views::Resolved;
 
@@ -47,5 +47,11 @@ pub async fn resolve(Reader(caller): Reader, app: SharedApp, request: HttpReques
         // The token may have been revoked during the wait.
         app.admit(bearer(&request)?).await?;
     }
-    ok(&Resolution { items: targets.iter().map(|target| Resolved::new(target, &app.public_url)).collect() })
+    let public_url = app.public_url.clone();
+    let body = app.compute(targets.weight(), move || {
+        encode(&Resolution {
+            items: targets.iter().map(|target| Resolved::new(target, &public_url)).collect(),
+        })
+    });
+    ok_encoded(body.await?)
 }

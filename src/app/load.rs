@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::App;
-use crate::catalog::{Found, State};
+use crate::catalog::{Found, State, Target};
 use crate::model::{Agent, Edition, Problem};
 
 /// Work on fewer bytes than this is done on the spot. It takes a fraction of a millisecond.
@@ -32,6 +32,17 @@ impl Weight for Agent {
 impl Weight for Found {
     fn weight(&self) -> usize {
         self.agent.weight()
+    }
+}
+
+impl Weight for Target {
+    fn weight(&self) -> usize {
+        let (interface, version) = (self.endpoint().interface, &self.instance.edition.card.version);
+        let skills = self.matched_skills.iter().flatten().map(|id| id.len() + 3).sum::<usize>();
+        256 + interface.url.len()
+            + interface.tenant.as_ref().map_or(0, |it| it.len())
+            + version.len()
+            + skills
     }
 }
 

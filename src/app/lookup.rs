@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::App;
+use super::{App, PageBudget, Weight};
 use crate::catalog::{Cursor, Facet, Filter, Found, Page, Query, SkillSummary, Target};
 use crate::model::{Agent, AgentId, Caller, InstanceId, Problem, Revision, Transition};
 
@@ -22,7 +22,10 @@ impl App {
         limit: usize,
         wait: Duration,
     ) -> Result<Vec<Target>, Problem> {
-        self.catalog.resolve(query, caller, limit, wait).await
+        let (mut targets, mut budget) =
+            (self.catalog.resolve(query, caller, limit, wait).await?, PageBudget::default());
+        targets.retain(|target| budget.admits(target.weight()));
+        Ok(targets)
     }
 
     /// A page of the agents that match: by id, or with a text by relevance.
@@ -33,7 +36,7 @@ impl App {
         cursor: Option<&Cursor>,
         limit: usize,
     ) -> Result<Page, Problem> {
-        self.catalog.list(query, caller, cursor, limit).await
+        self.catalog.list(query, caller, cursor, limit).await.map(bounded)
     }
 
     /// As [`Self::list`], with a further condition that no filter expresses.
@@ -50,7 +53,7 @@ impl App {
             matches.retain(|scored| condition(scored.agent));
             Ok(lookup.page_of(matches, cursor.as_ref(), limit))
         });
-        page.await
+        page.await.map(bounded)
     }
 
     /// Passes all agents that match, in no order, to `summarise`, which runs on the pool.
@@ -101,7 +104,9 @@ impl App {
         agent: &Agent,
         limit: usize,
     ) -> Result<Vec<Found>, Problem> {
-        self.catalog.similar(agent, caller, limit).await
+        let mut found = self.catalog.similar(agent, caller, limit).await?;
+        found.truncate(fitting(&found));
+        Ok(found)
     }
 
     /// Passes the skills of the agents that match, in order, to `summarise`, which runs on the pool.
@@ -122,4 +127,15 @@ impl App {
     pub async fn transitions(&self, agent: &Agent) -> Result<HashMap<InstanceId, Vec<Transition>>, Problem> {
         Ok(self.registry.store.transitions(&agent.id).await?)
     }
+}
+
+/// How many of the first agents go on one page.
+fn fitting(found: &[Found]) -> usize {
+    let mut budget = PageBudget::default();
+    found.iter().take_while(|found| budget.admits(found.agent.shown.weight())).count()
+}
+
+fn bounded(mut page: Page) -> Page {
+    page.end_after(fitting(&page.items));
+    page
 }

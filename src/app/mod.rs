@@ -8,6 +8,7 @@ mod feed;
 mod identity;
 mod load;
 mod lookup;
+mod public;
 mod registration;
 mod sources;
 mod status;
@@ -18,11 +19,14 @@ use std::sync::Arc;
 pub use cards::Preview;
 pub use feed::Chunk;
 pub use load::{PageBudget, Weight};
+pub use public::{PublicCatalog, PublicView};
 pub use sources::{SourceDetail, SourceUse};
 pub use status::{Census, NodeStatus, RecentChange};
 
 pub use crate::access::{SignIn, new_secret};
-pub use crate::catalog::{Cursor, Facet, Filter, FilterName, Found, Query, SkillSummary, Tally, Target};
+pub use crate::catalog::{
+    Cursor, Facet, Filter, FilterName, Found, OverBudget, Query, SkillSummary, Tally, Target,
+};
 pub use crate::discovery::crawl::mirror;
 pub use crate::registry::{CardRevision, Registration};
 pub use crate::search::{Mode as SearchMode, Status as SearchStatus};

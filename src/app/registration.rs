@@ -60,7 +60,12 @@ impl App {
     }
 
     /// Makes an instance `down` until it registers again.
-    pub async fn report_crash(&self, caller: &Caller, id: AgentId, instance: InstanceId) -> Result<(), Problem> {
+    pub async fn report_crash(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+    ) -> Result<(), Problem> {
         self.registry.report_crash(caller, id, instance).await
     }
 

@@ -53,6 +53,21 @@ pub struct Found {
     pub score: Option<f32>,
     /// Ids, best first.
     pub matched_skills: Vec<CompactString>,
+    /// The card that got the score.
+    document: Option<DocId>,
+}
+
+impl Page {
+    /// Leaves the items after the first `count` to the next page.
+    pub fn end_after(&mut self, count: usize) {
+        fn scored(found: &Found) -> Scored<'_> {
+            Scored { agent: &found.agent, score: found.score.unwrap_or_default(), document: found.document }
+        }
+        if let Some([last, next, ..]) = self.items.get(count.saturating_sub(1)..) {
+            self.next = Some(Cursor::between(&scored(last), &scored(next)));
+            self.items.truncate(count.max(1));
+        }
+    }
 }
 
 /// An agent that matched, with the score of its best card.
@@ -188,6 +203,7 @@ fn found(scored: &Scored, ranking: Option<&Ranking>) -> Found {
     Found {
         agent: scored.agent.clone(),
         score: ranking.map(|_| scored.score),
+        document: scored.document,
         matched_skills: ranking
             .zip(scored.edition())
             .map(|(ranking, edition)| matched_skills(ranking, edition))

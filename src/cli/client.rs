@@ -127,11 +127,13 @@ impl Client {
             return Ok(response);
         }
         let problem: Value = response.json().await.unwrap_or_default();
-        let detail = problem["detail"]
-            .as_str()
-            .map_or_else(|| format!("{} answered {status}", self.url), str::to_owned);
-        let detail = detail
-            .replace("Send it as `Authorization: Bearer TOKEN`.", "Give it with --token or CALLSIGN_TOKEN.");
+        let detail = match (problem["cause"].as_str(), problem["detail"].as_str()) {
+            (Some(cause), _) if status == StatusCode::UNAUTHORIZED => {
+                format!("{cause} Give it with --token or CALLSIGN_TOKEN.")
+            }
+            (_, Some(detail)) => detail.to_owned(),
+            _ => format!("{} answered {status}", self.url),
+        };
         Err(Error::Refused { status, detail, problem })
     }
 

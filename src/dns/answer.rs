@@ -1,9 +1,7 @@
 //! From a question to its answer.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
 
-use compact_str::format_compact;
 use hickory_proto::op::{Message, Query as Question, ResponseCode};
 use hickory_proto::rr::{DNSClass, RecordType};
 
@@ -11,8 +9,7 @@ use super::names::{Subject, View, Zone};
 use super::records::Records;
 use super::response::{HEADER, IS_RESPONSE, NEGATIVE_TTL, OPCODE, Response, put_string};
 use super::text;
-use crate::catalog::{Budget, Catalog, Lookup, OverBudget, Query, State};
-use crate::model::Caller;
+use crate::app::{OverBudget, PublicCatalog, PublicView, Query};
 
 /// The most endpoints behind one answer. Their SRV records just fit a TCP message.
 const MOST_ENDPOINTS: usize = 1000;
@@ -23,8 +20,7 @@ pub struct Authority {
     zone: Zone,
     /// By which the NS and SOA records name this server.
     address: IpAddr,
-    pub catalog: Arc<Catalog>,
-    anonymous: Caller,
+    pub catalog: PublicCatalog,
 }
 
 pub struct Answer<'a> {
@@ -34,9 +30,9 @@ pub struct Answer<'a> {
 }
 
 impl Authority {
-    pub fn new(zone: Zone, listen: IpAddr, catalog: Arc<Catalog>) -> Self {
+    pub fn new(zone: Zone, listen: IpAddr, catalog: PublicCatalog) -> Self {
         let address = if listen.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { listen };
-        Self { zone, address, catalog, anonymous: Caller::default() }
+        Self { zone, address, catalog }
     }
 
     /// `None` for what must not be answered: a scrap, or a response, with which two servers could loop.
@@ -44,11 +40,11 @@ impl Authority {
         &self,
         packet: &[u8],
         response: &'a mut Response,
-        budget: &Budget,
+        agents: &PublicView,
     ) -> Option<Answer<'a>> {
         let header = packet.first_chunk::<HEADER>().filter(|header| header[2] & IS_RESPONSE == 0)?;
         response.begin(header);
-        let code = self.judge(header, packet, response, budget);
+        let code = self.judge(header, packet, response, agents);
         Some(Answer { packet: response.finish(code), is_over_budget: code == ResponseCode::ServFail })
     }
 
@@ -57,7 +53,7 @@ impl Authority {
         header: &[u8; HEADER],
         packet: &[u8],
         response: &mut Response,
-        budget: &Budget,
+        agents: &PublicView,
     ) -> ResponseCode {
         if header[2] & OPCODE != 0 {
             return ResponseCode::NotImp;
@@ -75,7 +71,7 @@ impl Authority {
             && !matches!(question.query_type(), RecordType::AXFR | RecordType::IXFR);
         match self.zone.depth_of(question.name()) {
             Some(depth) if is_served => {
-                self.look_up(question, depth, response, budget).unwrap_or_else(|_| {
+                self.look_up(question, depth, response, agents).unwrap_or_else(|_| {
                     response.begin(header);
                     response.repeat(&request, question);
                     ResponseCode::ServFail
@@ -90,15 +86,14 @@ impl Authority {
         question: &Question,
         depth: usize,
         response: &mut Response,
-        budget: &Budget,
+        agents: &PublicView,
     ) -> Result<ResponseCode, OverBudget> {
         let (subject, asked) = (Subject::of(question.name(), depth), question.query_type());
-        let state = self.catalog.snapshot();
-        let is_known =
-            subject.map_or(Ok(false), |subject| self.fill(&state, subject, asked, response, budget))?;
+
+        let is_known = subject.map_or(Ok(false), |subject| self.fill(subject, asked, response, agents))?;
         if response.has_nothing_to_give() {
             let zone_at = question.name().iter().take(depth).map(|label| label.len() + 1).sum();
-            response.deny(zone_at, &self.soa(&state));
+            response.deny(zone_at, &self.soa(agents));
         }
         Ok(if is_known { ResponseCode::NoError } else { ResponseCode::NXDomain })
     }
@@ -107,15 +102,15 @@ impl Authority {
     /// ANY gets one type only, as RFC 8482 allows.
     fn fill(
         &self,
-        state: &State,
+
         subject: Subject,
         asked: RecordType,
         response: &mut Response,
-        budget: &Budget,
+        agents: &PublicView,
     ) -> Result<bool, OverBudget> {
         use RecordType::{A, AAAA, ANY, NS, SOA, SRV, SVCB, TXT};
         match (subject, asked) {
-            (Subject::Apex, SOA | ANY) => response.answer(SOA, &self.soa(state)),
+            (Subject::Apex, SOA | ANY) => response.answer(SOA, &self.soa(agents)),
             (Subject::Apex, NS) => response.answer_with_glue(NS, &self.own_name(), Some((0, self.address))),
             (Subject::Address(IpAddr::V4(ip)), A | ANY) => response.answer(A, &ip.octets()),
             (Subject::Address(IpAddr::V6(ip)), AAAA | ANY) => response.answer(AAAA, &ip.octets()),
@@ -123,42 +118,38 @@ impl Authority {
                 let mut query = Query { filter, ..Query::default() };
                 match (view, asked) {
                     (View::Endpoints | View::Service, SRV | ANY) => {
-                        self.endpoints(state, &mut query, SRV, response, budget)?
+                        self.endpoints(&mut query, SRV, response, agents)?
                     }
                     (View::Endpoints, A | AAAA | SVCB | TXT) => {
-                        self.endpoints(state, &mut query, asked, response, budget)?
+                        self.endpoints(&mut query, asked, response, agents)?
                     }
-                    (View::Aid, TXT | ANY) => self.aid(state, &mut query, response, budget)?,
-                    (View::Index(namespace), TXT | ANY) => self.index(state, &namespace, response, budget)?,
+                    (View::Aid, TXT | ANY) => self.aid(&mut query, response, agents)?,
+                    (View::Index(namespace), TXT | ANY) => self.index(&namespace, response, agents)?,
                     _ => {}
                 }
-                let lookup = self.lookup(state, &query, budget);
-                return Ok(!response.has_nothing_to_give() || !lookup.filtered(&query.filter, 1)?.is_empty());
+
+                return Ok(!response.has_nothing_to_give() || agents.has_match(&query)?);
             }
             _ => {}
         }
         Ok(true)
     }
 
-    fn lookup<'a>(&'a self, state: &'a State, query: &'a Query, budget: &'a Budget) -> Lookup<'a> {
-        Lookup { state, query, caller: &self.anonymous, ranking: None, budget }
-    }
-
     /// Adds the endpoints in the best state. It takes only about as many as overfill the response, so that a
     /// skill of any size costs the same, and takes more where they turn out to share their records.
     fn endpoints(
         &self,
-        state: &State,
+
         query: &mut Query,
         kind: RecordType,
         response: &mut Response,
-        budget: &Budget,
+        agents: &PublicView,
     ) -> Result<(), OverBudget> {
         let mut records = Records::new(&self.zone, kind);
         let mut limit = (response.room() / records.usual_size() + 1).min(MOST_ENDPOINTS);
         loop {
             take_own_turns(query, kind, limit);
-            let targets = self.lookup(state, query, budget).targets(limit)?;
+            let targets = agents.resolve(query, limit)?;
             let best = targets.chunk_by(|a, b| a.rank.health() == b.rank.health()).next();
             let best = best.unwrap_or_default();
             for target in best {
@@ -175,42 +166,23 @@ impl Authority {
     }
 
     /// AID takes two records for an error, so it gets the one endpoint whose turn it is.
-    fn aid(
-        &self,
-        state: &State,
-        query: &mut Query,
-        response: &mut Response,
-        budget: &Budget,
-    ) -> Result<(), OverBudget> {
+    fn aid(&self, query: &mut Query, response: &mut Response, agents: &PublicView) -> Result<(), OverBudget> {
         take_own_turns(query, RecordType::TXT, 1);
-        if let Some(target) = self.lookup(state, query, budget).targets(1)?.first() {
+        if let Some(target) = agents.resolve(query, 1)?.first() {
             response.answer(RecordType::TXT, &text::aid(target));
         }
         Ok(())
     }
 
-    fn index(
-        &self,
-        state: &State,
-        namespace: &str,
-        response: &mut Response,
-        budget: &Budget,
-    ) -> Result<(), OverBudget> {
-        let mut spent = Ok(());
-        let agents = state.agents.after(&format_compact!("{namespace}/")).take_while(|agent| {
-            spent = budget.spend(1);
-            spent.is_ok() && agent.id.namespace() == namespace
-        });
-        let listed = agents.filter(|agent| {
-            self.anonymous.sees(agent) && agent.healthiest().is_some_and(|best| best.is_available())
-        });
-        for record in text::index(listed) {
-            response.answer(RecordType::TXT, &record);
-            if response.is_full() {
-                break;
+    fn index(&self, namespace: &str, response: &mut Response, agents: &PublicView) -> Result<(), OverBudget> {
+        agents.available_in(namespace, |listed| {
+            for record in text::index(listed) {
+                response.answer(RecordType::TXT, &record);
+                if response.is_full() {
+                    break;
+                }
             }
-        }
-        spent
+        })
     }
 
     fn own_name(&self) -> Vec<u8> {
@@ -219,14 +191,14 @@ impl Authority {
         data
     }
 
-    fn soa(&self, state: &State) -> Vec<u8> {
+    fn soa(&self, agents: &PublicView) -> Vec<u8> {
         // There are no secondaries to heed these.
         let (refresh, retry, expire) = (3600, 600, 86_400);
         let mut data = self.own_name();
         put_string(&mut data, b"hostmaster");
         data.extend(&self.zone.wire);
         // Serial numbers wrap around by design.
-        let serial = state.revision.seq as u32;
+        let serial = agents.revision().seq as u32;
         data.extend([serial, refresh, retry, expire, NEGATIVE_TTL].into_iter().flat_map(u32::to_be_bytes));
         data
     }

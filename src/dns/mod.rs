@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::catalog::Catalog;
+use crate::app::PublicCatalog;
 use answer::Authority;
 use names::Zone;
 
@@ -32,7 +32,7 @@ pub struct Settings {
 /// Starts serving. Returns the zone and the address, unless DNS is off.
 pub async fn start(
     settings: &Settings,
-    catalog: Arc<Catalog>,
+    catalog: PublicCatalog,
     anonymous_read: bool,
 ) -> anyhow::Result<Option<(String, SocketAddr)>> {
     let listen = settings.dns_listen.as_deref().or(anonymous_read.then_some(DEFAULT_LISTEN));

@@ -8,7 +8,7 @@ use hex::FromHex;
 use hickory_proto::rr::Name;
 
 use super::response::put_string;
-use crate::catalog::{Filter, FilterName};
+use crate::app::{Filter, FilterName};
 use crate::model::check_label;
 
 const LONGEST_LABEL: usize = 63;

@@ -8,7 +8,7 @@ use url::{Host, Url};
 use super::names::{Zone, put_host};
 use super::response::{RECORD_OVERHEAD, Response, put_string};
 use super::text;
-use crate::catalog::Target;
+use crate::app::Target;
 
 /// All are equal: the order is the catalog's.
 const PRIORITY: u16 = 1;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use percent_encoding::percent_encode_byte;
 
 use super::response::put_string;
-use crate::catalog::Target;
+use crate::app::Target;
 use crate::model::Agent;
 
 const LONGEST_STRING: usize = 255;

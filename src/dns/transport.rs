@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::answer::Authority;
 use super::response::{Response, Transport};
-use crate::catalog::Budget;
+use crate::app::PublicView;
 
 const MOST_THREADS: usize = 4;
 const MOST_CONNECTIONS: usize = 512;
@@ -46,7 +46,8 @@ pub fn serve_udp(socket: UdpSocket, authority: &Arc<Authority>) -> io::Result<()
             loop {
                 // An error concerns one packet or one peer.
                 if let Ok((length, peer)) = socket.recv_from(&mut packet)
-                    && let Some(answer) = authority.answer(&packet[..length], &mut response, &Budget::quick())
+                    && let Some(answer) =
+                        authority.answer(&packet[..length], &mut response, &authority.catalog.quick())
                     && !(answer.is_over_budget && hand_over(&socket, &authority, &packet[..length], peer))
                 {
                     socket.send_to(answer.packet, peer).ok();
@@ -60,7 +61,10 @@ pub fn serve_udp(socket: UdpSocket, authority: &Arc<Authority>) -> io::Result<()
 /// Has the pool answer a question that takes too long for a DNS thread. Returns false if the pool is full.
 fn hand_over(socket: &Arc<UdpSocket>, authority: &Arc<Authority>, packet: &[u8], peer: SocketAddr) -> bool {
     let (socket, answer) = (socket.clone(), at_any_cost(authority, packet, Transport::Udp));
-    authority.catalog.pool.spawn(move || drop(answer().map(|answer| socket.send_to(&answer, peer)))).is_ok()
+    authority
+        .catalog
+        .spawn_thorough(move |agents| drop(answer(agents).map(|answer| socket.send_to(&answer, peer))))
+        .is_ok()
 }
 
 /// The pool's job for one question.
@@ -68,11 +72,9 @@ fn at_any_cost(
     authority: &Arc<Authority>,
     packet: &[u8],
     transport: Transport,
-) -> impl FnOnce() -> Option<Vec<u8>> + use<> {
+) -> impl FnOnce(&PublicView) -> Option<Vec<u8>> + use<> {
     let (authority, packet) = (authority.clone(), packet.to_vec());
-    move || {
-        Some(authority.answer(&packet, &mut Response::new(transport), &Budget::unlimited())?.packet.to_vec())
-    }
+    move |agents| Some(authority.answer(&packet, &mut Response::new(transport), agents)?.packet.to_vec())
 }
 
 pub async fn serve_tcp(listener: TcpListener, authority: Arc<Authority>) {
@@ -105,14 +107,13 @@ async fn converse(stream: TcpStream, authority: Arc<Authority>) -> io::Result<()
             packet.resize(stream.read_u16().await?.into(), 0);
             stream.read_exact(&mut packet).await?;
             let quick = authority
-                .answer(&packet, &mut response, &Budget::quick())
+                .answer(&packet, &mut response, &authority.catalog.quick())
                 .ok_or(io::ErrorKind::InvalidData)?;
             let mut thorough = None;
             if quick.is_over_budget {
                 thorough = authority
                     .catalog
-                    .pool
-                    .run(at_any_cost(&authority, &packet, Transport::Tcp))
+                    .thorough(at_any_cost(&authority, &packet, Transport::Tcp))
                     .await
                     .ok()
                     .flatten();

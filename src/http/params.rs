@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use actix_web::HttpRequest;
 
+use crate::app::{Filter, FilterName, Query};
 use crate::card::{self, Dialect};
-use crate::catalog::{Filter, FilterName, Query};
 use crate::model::{AgentId, Code, Problem};
 
 /// The header, or else the parameter, in which a client names the version of A2A that it speaks.

@@ -6,11 +6,11 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use actix_web::HttpRequest;
-use compact_str::CompactString;
+
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
-use crate::model::{Caller, Code, Problem};
+use crate::model::{Caller, Code, Identity, Problem};
 
 /// A caller may use up this much of its rate at once.
 const BURST: Duration = Duration::from_secs(1);
@@ -43,7 +43,7 @@ pub struct Limiter {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
-    Caller(CompactString),
+    Caller(Identity),
     Address(Option<IpAddr>),
 }
 
@@ -54,8 +54,10 @@ impl Limiter {
 
     pub fn count(&self, request: &HttpRequest, caller: Option<&Caller>) -> Result<(), Problem> {
         let Some(rate) = self.settings.rate_limit else { return Ok(()) };
-        let key = caller
-            .map_or_else(|| Key::Address(self.client(request)), |caller| Key::Caller(caller.name.clone()));
+        let key = caller.map_or_else(
+            || Key::Address(self.client(request)),
+            |caller| Key::Caller(caller.identity.clone()),
+        );
         let now = Instant::now();
         let mut used_until = self.used_until.lock();
         let used = used_until.entry(key).or_insert(now);

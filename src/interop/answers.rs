@@ -100,7 +100,7 @@ impl Lookup {
         Ok(json!({"endpoints": Vec::from_iter(targets.iter().map(endpoint))}))
     }
 
-    fn summary(&self, Found { agent, score, matched_skills }: &Found, public_url: &str) -> Value {
+    fn summary(&self, Found { agent, score, matched_skills, .. }: &Found, public_url: &str) -> Value {
         let others =
             agent.shown.card.skills.iter().map(|skill| &skill.id).filter(|id| !matched_skills.contains(id));
         let skills = matched_skills.iter().chain(others).take(SKILLS_IN_SUMMARY);

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Code, DEFAULT_NAMESPACE, Problem, Time, Visibility};
+use super::{Agent, Code, DEFAULT_NAMESPACE, Identity, Problem, Time, Visibility};
 
 words! {
     /// Each may do all that the one before it may.
@@ -31,14 +31,13 @@ pub struct TokenRecord {
 /// The default is the anonymous caller.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Caller {
-    /// As the audit trail shows it, and different for any two callers. Empty for the anonymous one.
-    pub name: CompactString,
+    pub identity: Identity,
     pub grants: Vec<Grant>,
 }
 
 impl Caller {
     pub fn is_anonymous(&self) -> bool {
-        self.name.is_empty()
+        self.identity == Identity::Anonymous
     }
 
     /// Whether it has `role` in `namespace`, or with `None` in every namespace.
@@ -91,10 +90,6 @@ impl Caller {
     }
 
     fn refusal(&self, detail: String) -> Problem {
-        if self.is_anonymous() {
-            Problem::new(Code::UNAUTHENTICATED, format!("{detail} Send it as `Authorization: Bearer TOKEN`."))
-        } else {
-            Problem::new(Code::FORBIDDEN, detail)
-        }
+        if self.is_anonymous() { Problem::needs_token(detail) } else { Problem::new(Code::FORBIDDEN, detail) }
     }
 }

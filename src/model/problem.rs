@@ -59,6 +59,13 @@ impl Problem {
         Self::new(Code::NOT_FOUND, format!("There is no {what}. {remedy}"))
     }
 
+    /// The member `cause` is the detail without HTTP's remedy, for clients that have a remedy of their own.
+    pub fn needs_token(cause: impl Into<String>) -> Self {
+        let cause = cause.into();
+        Self::new(Code::UNAUTHENTICATED, format!("{cause} Send it as `Authorization: Bearer TOKEN`."))
+            .with("cause", cause)
+    }
+
     pub fn no_agent(id: impl Display) -> Self {
         Self::not_found(
             format_args!("agent {id}"),

@@ -9,8 +9,8 @@ use super::placement::{Placement, owned_elsewhere};
 use super::{Draft, Registry, Submission, history, naming};
 use crate::card::Warning;
 use crate::model::{
-    Agent, AgentId, AgentRecord, Caller, Code, Instance, InstanceId, Labels, Problem,
-    Reason, Revision, Role, Visibility, check_instance_id, check_label, check_labels,
+    Agent, AgentId, AgentRecord, Caller, Code, Instance, InstanceId, Labels, Problem, Reason, Revision, Role,
+    Visibility, check_instance_id, check_label, check_labels,
 };
 
 /// What a push says besides the card.
@@ -136,7 +136,12 @@ impl Registry {
         .await
     }
 
-    pub async fn report_crash(&self, caller: &Caller, id: AgentId, instance: InstanceId) -> Result<(), Problem> {
+    pub async fn report_crash(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        instance: InstanceId,
+    ) -> Result<(), Problem> {
         self.edit_instance(caller, id, instance, |draft, agent, instance| {
             // No push would ever bring a crawled instance back.
             if instance.record.owner.is_some() {

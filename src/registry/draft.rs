@@ -9,8 +9,8 @@ use compact_str::CompactString;
 use crate::access::Keyring;
 use crate::catalog::{Catalog, Step};
 use crate::model::{
-    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, InstanceId, Problem, Rank, Reason, Revision, Slice, SourceId,
-    SourceRecord, Subject, Time, TokenRecord, Transition, now,
+    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, InstanceId, Problem, Rank, Reason, Revision,
+    Slice, SourceId, SourceRecord, Subject, Time, TokenRecord, Transition, now,
 };
 use crate::store::{Entry, NewCard};
 

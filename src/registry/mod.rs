@@ -154,7 +154,7 @@ impl Registry {
         rule: impl FnOnce(&mut Draft) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let (sender, receiver) = oneshot::channel();
-        let actor = actor.map(|caller| caller.name.clone());
+        let actor = actor.map(|caller| caller.identity.to_string().into());
         let job: writer::Job = Box::new(move |draft| {
             let outcome = draft.attempt(actor, rule);
             Box::new(move || drop(sender.send(outcome)))

@@ -21,7 +21,7 @@ pub use http::routes;
 pub use settings::{DEFAULT_LISTEN, Settings, read_key_sets};
 
 use crate::access::Gate;
-use crate::app::{App, Parts};
+use crate::app::{App, Parts, PublicCatalog};
 use crate::catalog::Catalog;
 use crate::discovery::crawl::{self, Crawler};
 use crate::health::Prober;
@@ -112,7 +112,8 @@ async fn assemble(
     let crawler = Arc::new(Crawler::new(registry.clone(), client.clone()));
     let app = App::new(Parts {
         gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http).await?,
-        dns: dns::start(&settings.dns, catalog.clone(), settings.access.anonymous_read).await?,
+        dns: dns::start(&settings.dns, PublicCatalog::new(catalog.clone()), settings.access.anonymous_read)
+            .await?,
         prober: Prober::start(registry.clone(), client.clone(), probe_interval),
         public_url: settings.public_url.clone().unwrap_or_else(|| local_url.into()),
         registry: registry.clone(),

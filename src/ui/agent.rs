@@ -8,13 +8,14 @@ use askama::Template;
 
 use super::snippets::{self, Snippets};
 use super::uptime::Uptime;
-use super::visit::Visit;
+use super::visit::{Visit, html};
+use super::visitor::Visitor;
 use crate::card::Card;
 use crate::card::signature::SignatureStatus;
 use crate::http::{HttpResult, Params, agent_id};
 use crate::views::CheckView;
 
-use crate::app::{CardRevision, Found, SourceUse};
+use crate::app::{CardRevision, Found, SourceUse, Weight};
 use crate::model::{Agent, Code, Edition, Endpoint, Instance, InstanceId, Problem, Transition, now};
 
 const SHOWN_INSTANCES: usize = 50;
@@ -26,7 +27,7 @@ const MCP_EXTENSION: &str = "urn:callsign:mcp";
 #[derive(Template)]
 #[template(path = "agent.html")]
 struct AgentPage<'a> {
-    visit: &'a Visit,
+    visit: &'a Visitor,
     agent: &'a Agent,
     edition: &'a Edition,
     card: &'a Card,
@@ -56,7 +57,7 @@ struct Offer<'a> {
 
 pub async fn show(visit: &Visit) -> HttpResult {
     Params::none(&visit.request)?;
-    let agent = &*find(visit)?;
+    let agent = &find(visit)?;
     if let Some(reply) = visit.unchanged(Some(&agent.id)) {
         return Ok(reply);
     }
@@ -68,20 +69,24 @@ pub async fn show(visit: &Visit) -> HttpResult {
         }
         tokio::join!(stored(visit, app.revisions(caller, agent)), app.similar(caller, agent, SHOWN_SIMILAR))
     });
-    let shown = agent.instances.iter().take(SHOWN_INSTANCES);
-    visit.show(&AgentPage {
-        visit,
-        agent,
-        edition: &agent.shown,
-        card: &agent.shown.card,
-        snippets: snippets::for_agent(agent, &visit.app).await,
-        instances: shown.map(|instance| InstanceRow::new(instance, transitions.as_ref())).collect(),
-        has_uptime: transitions.is_some(),
-        history,
-        // The page is worth showing without them.
-        similar: similar.unwrap_or_default(),
-        sources: app.sources_of(caller, agent),
-    })
+    let (agent, needs_token) = (agent.clone(), app.reading_needs_token().await);
+    let page = visit.show_large(agent.weight(), move |visit| {
+        let shown = agent.instances.iter().take(SHOWN_INSTANCES);
+        html(&AgentPage {
+            visit,
+            agent: &agent,
+            edition: &agent.shown,
+            card: &agent.shown.card,
+            snippets: snippets::for_agent(&agent, &visit.app, needs_token),
+            instances: shown.map(|instance| InstanceRow::new(instance, transitions.as_ref())).collect(),
+            has_uptime: transitions.is_some(),
+            history,
+            // While the pool is full, the page is still worth showing without them.
+            similar: similar.unwrap_or_default(),
+            sources: visit.app.sources_of(&visit.caller, &agent),
+        })
+    });
+    page.await
 }
 
 /// The agent in the path. A private one and a missing one give outsiders the same answer.

@@ -4,7 +4,9 @@
 
 use askama::Template;
 
-use super::visit::Visit;
+use super::visit::{Visit, html};
+use super::visitor::Visitor;
+use crate::app::Weight;
 use crate::card::{self, Dialect, Warning};
 use crate::http::{HttpResult, Params};
 use crate::model::Agent;
@@ -15,7 +17,7 @@ const DIALECTS: [(&str, &str); 3] = [("1.0", "A2A 1.0"), ("0.3", "A2A 0.3"), ("h
 #[derive(Template)]
 #[template(path = "card.html")]
 struct CardPage<'a> {
-    visit: &'a Visit,
+    visit: &'a Visitor,
     agent: &'a Agent,
     /// The dialect, or the digest of an original.
     form: &'a str,
@@ -32,16 +34,23 @@ pub async fn show(visit: &Visit) -> HttpResult {
     let (name, dialect) = dialect.unwrap_or(("1.0".into(), Dialect::V1));
     let digest: Option<String> = params.get("revision")?;
     params.finish()?;
-    let agent = &*super::agent::find(visit)?;
-    let (json, losses) = if let Some(digest) = &digest {
-        let original = visit.app.original(&visit.caller, agent, digest).await?;
-        (String::from_utf8_lossy(&original).into(), Vec::new())
-    } else {
-        let rendering = card::render(&agent.served_card(), dialect);
-        (format!("{:#}", rendering.card), rendering.warnings)
+    let agent = super::agent::find(visit)?;
+    let original = match &digest {
+        Some(digest) => Some(visit.app.original(&visit.caller, &agent, digest).await?),
+        None => None,
     };
-    let url = CardUrl { public_url: &visit.app.public_url, agent: &agent.id, instance: None };
-    visit.show(&CardPage { visit, agent, form: digest.as_ref().unwrap_or(&name), json, losses, url })
+    let page = visit.show_large(original.as_ref().map_or(agent.weight(), Vec::len), move |visit| {
+        let (json, losses) = match original {
+            Some(original) => (String::from_utf8_lossy(&original).into(), Vec::new()),
+            None => {
+                let rendering = card::render(&agent.served_card(), dialect);
+                (format!("{:#}", rendering.card), rendering.warnings)
+            }
+        };
+        let url = CardUrl { public_url: &visit.app.public_url, agent: &agent.id, instance: None };
+        html(&CardPage { visit, agent: &agent, form: digest.as_ref().unwrap_or(&name), json, losses, url })
+    });
+    page.await
 }
 
 impl CardPage<'_> {

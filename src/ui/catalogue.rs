@@ -4,8 +4,9 @@ use askama::Template;
 
 use super::links::{Chip, Listing, Pager, Window};
 use super::text;
-use super::visit::Visit;
-use crate::app::{Facet, FilterName, Found, Query, Tally};
+use super::visit::{Visit, html};
+use super::visitor::Visitor;
+use crate::app::{Facet, FilterName, Found, Query, Tally, Weight};
 use crate::card::{AuthKind, Skill};
 use crate::http::{HttpResult, Params};
 use crate::model::{Agent, fold};
@@ -15,7 +16,7 @@ const SHOWN_SKILLS: usize = 4;
 #[derive(Template)]
 #[template(path = "catalogue.html")]
 struct CataloguePage<'a> {
-    visit: &'a Visit,
+    visit: &'a Visitor,
     listing: &'a Listing<'a>,
     chips: Vec<Chip<'a>>,
     groups: Vec<Group<'a>>,
@@ -53,16 +54,20 @@ pub async fn show(visit: &Visit) -> HttpResult {
         return Ok(reply);
     }
     let (page, facets) = visit.app.browse(&visit.caller, &query, window.skip(), window.size).await?;
-    let listing = &Listing::of(visit);
-    visit.show(&CataloguePage {
-        visit,
-        listing,
-        chips: listing.chips(),
-        groups: facets.iter().filter_map(|facet| Group::new(facet, listing)).collect(),
-        rows: page.items.iter().map(|found| Row::new(found, &query, listing)).collect(),
-        total: page.total,
-        pager: window.pager(listing, page.total),
-    })
+    visit
+        .show_large(page.items.weight(), move |visit| {
+            let listing = &Listing::of(visit);
+            html(&CataloguePage {
+                visit,
+                listing,
+                chips: listing.chips(),
+                groups: facets.iter().filter_map(|facet| Group::new(facet, listing)).collect(),
+                rows: page.items.iter().map(|found| Row::new(found, &query, listing)).collect(),
+                total: page.total,
+                pager: window.pager(listing, page.total),
+            })
+        })
+        .await
 }
 
 impl<'a> Group<'a> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::text::escaped;
-use super::visit::Visit;
+use super::visitor::Visitor;
 use crate::app::FilterName;
 use crate::http::Params;
 use crate::model::Problem;
@@ -23,10 +23,10 @@ pub struct Chip<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn of(visit: &'a Visit) -> Self {
-        let given = url::form_urlencoded::parse(visit.request.query_string().as_bytes());
+    pub fn of(visit: &'a Visitor) -> Self {
+        let given = url::form_urlencoded::parse(visit.uri.query().unwrap_or_default().as_bytes());
         let parameters = given.filter(|(name, value)| name != "page" && !value.is_empty()).collect();
-        Self { path: format!("{}{}", visit.base(), visit.request.path()), parameters }
+        Self { path: format!("{}{}", visit.base(), visit.uri.path()), parameters }
     }
 
     pub fn get(&self, name: &str) -> &str {

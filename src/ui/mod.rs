@@ -17,6 +17,7 @@ mod status;
 mod text;
 mod uptime;
 mod visit;
+mod visitor;
 
 use actix_web::http::Method;
 use actix_web::{HttpRequest, web};

@@ -1,6 +1,6 @@
 //! One request for a page: who makes it, and the replies that it can get.
 
-use std::cell::OnceCell;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use actix_web::http::header::{self, HeaderName, HeaderValue};
@@ -8,10 +8,10 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use askama::Template;
 
-use super::{cookies, text};
-use crate::app::new_secret;
+use super::cookies;
+use super::visitor::Visitor;
 use crate::http::{HttpResult, SharedApp, admit_token, bearer};
-use crate::model::{AgentId, Caller, Code, Problem, Revision, Role, sha256};
+use crate::model::{AgentId, Caller, Code, Problem, Revision};
 
 /// An open page sends its revision in this header when it asks for news.
 const SEEN: HeaderName = HeaderName::from_static("callsign-seen");
@@ -27,14 +27,15 @@ pub enum Audience {
 
 pub struct Visit {
     pub request: HttpRequest,
-    pub app: SharedApp,
-    pub caller: Arc<Caller>,
-    /// No later than anything that the page shows.
-    pub revision: Revision,
-    /// The token that was accepted.
-    token: Option<String>,
-    /// For a visitor without a token, from when a form needs it.
-    form_secret: OnceCell<String>,
+    visitor: Arc<Visitor>,
+}
+
+impl Deref for Visit {
+    type Target = Visitor;
+
+    fn deref(&self) -> &Visitor {
+        &self.visitor
+    }
 }
 
 #[derive(Template)]
@@ -54,7 +55,6 @@ impl Visit {
         app: SharedApp,
         audience: Audience,
     ) -> (Self, Result<(), Problem>) {
-        let revision = app.revision();
         let (caller, token, admission) = match identify(&request).await {
             Ok((caller, token)) => (caller, token, Ok(())),
             Err(problem) if audience == Audience::Anyone && problem.code == Code::UNAUTHENTICATED => {
@@ -62,47 +62,8 @@ impl Visit {
             }
             Err(problem) => (Arc::default(), None, Err(problem)),
         };
-        (Self { request, app, caller, revision, token, form_secret: OnceCell::new() }, admission)
-    }
-
-    /// The path under which a proxy serves the registry, without a final slash.
-    pub fn base(&self) -> &str {
-        text::base_path(&self.app.public_url)
-    }
-
-    pub fn is_signed_in(&self) -> bool {
-        self.token.is_some()
-    }
-
-    /// The caller's name, without the id that tells tokens of one name apart.
-    pub fn name(&self) -> &str {
-        let token = self.caller.name.strip_prefix("token ").and_then(|rest| rest.rsplit_once(" ("));
-        token.map_or(&self.caller.name, |(name, _)| name)
-    }
-
-    pub fn may_write(&self, namespace: &str) -> bool {
-        self.caller.has(Role::Writer, Some(namespace))
-    }
-
-    pub fn is_at(&self, path: &str) -> bool {
-        self.request.path() == path
-    }
-
-    /// The sign-in page, set to lead back here.
-    pub fn sign_in_path(&self) -> String {
-        let here = self.request.uri().path_and_query().map_or("/", |here| here.as_str());
-        let can_return = self.request.method() != Method::POST || here == "/add";
-        if here == "/" || here.starts_with("/sign-in") || !can_return {
-            return "/sign-in".into();
-        }
-        format!("/sign-in?next={}", text::escaped(here))
-    }
-
-    /// What a form carries to show that it came from here. It follows from a secret that only this browser has.
-    pub fn form_token(&self) -> String {
-        let own = || cookies::FORMS.read(&self.request).unwrap_or_else(new_secret);
-        let secret = self.token.as_ref().unwrap_or_else(|| self.form_secret.get_or_init(own));
-        sha256(format!("form {secret}"))
+        let visitor = Arc::new(Visitor::new(&request, app, caller, token));
+        (Self { request, visitor }, admission)
     }
 
     /// Whether an open page is only refreshing its live parts.
@@ -121,9 +82,22 @@ impl Visit {
         Ok(self.render(StatusCode::OK, page))
     }
 
+    /// For a page that grows with a card or with replicas. `render` ends in [`html`], and runs on the pool if
+    /// `weight` is large.
+    pub async fn show_large(
+        &self,
+        weight: usize,
+        render: impl FnOnce(&Visitor) -> String + Send + 'static,
+    ) -> HttpResult {
+        let visitor = self.visitor.clone();
+        Ok(self.respond(StatusCode::OK, self.app.compute(weight, move || render(&visitor)).await?))
+    }
+
     pub fn render(&self, status: StatusCode, page: &impl Template) -> HttpResponse {
-        let mut html = String::with_capacity(24 * 1024);
-        page.render_into(&mut html).expect("the templates only write to a string");
+        self.respond(status, html(page))
+    }
+
+    fn respond(&self, status: StatusCode, html: String) -> HttpResponse {
         let mut response = HttpResponse::with_body(status, html).map_into_boxed_body();
         let is_personal = self.is_signed_in() || self.form_secret.get().is_some() || self.is_refresh();
         for (name, value) in [
@@ -136,6 +110,9 @@ impl Visit {
         }
         if status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         if let Some(secret) = self.form_secret.get() {
             cookies::FORMS.set(&mut response, &self.app.public_url, secret);
@@ -171,6 +148,12 @@ impl Visit {
             if needs_sign_in { "You are not signed in, so nothing was done." } else { &problem.detail };
         self.render(status, &ProblemPage { visit: self, heading, detail, unsaved })
     }
+}
+
+pub fn html(page: &impl Template) -> String {
+    let mut html = String::with_capacity(24 * 1024);
+    page.render_into(&mut html).expect("the templates only write to a string");
+    html
 }
 
 /// The header counts before the cookie. A cookie that no longer works counts as none.

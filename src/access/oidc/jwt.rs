@@ -2,13 +2,13 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use compact_str::{CompactString, format_compact};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::card::signature::Jwk;
-use crate::model::Time;
+
+use crate::model::{Identity, Time};
 
 /// With these escaped, a subject cannot imitate the end of another caller's name.
 const IN_SUBJECT: &AsciiSet = &CONTROLS.add(b'%').add(b'(').add(b')');
@@ -68,11 +68,14 @@ impl<'a> Jwt<'a> {
     }
 
     /// For the audit trail. People can often choose what they are called, so the subject tells them apart.
-    pub fn caller_name(&self) -> Option<CompactString> {
+    pub fn identity(&self) -> Option<Identity> {
         let subject = self.text("sub")?;
         let called = ["email", "preferred_username", "name"].into_iter().find_map(|claim| self.text(claim));
         let called: String =
             called.unwrap_or(subject).chars().filter(|c| !c.is_control()).take(100).collect();
-        Some(format_compact!("user {called} ({})", utf8_percent_encode(subject, IN_SUBJECT)))
+        Some(Identity::User {
+            subject: utf8_percent_encode(subject, IN_SUBJECT).to_string().into(),
+            name: called.into(),
+        })
     }
 }

@@ -122,7 +122,7 @@ impl Verifier {
     }
 
     fn caller(&self, jwt: &Jwt) -> Result<Caller, Problem> {
-        let name = jwt.caller_name().ok_or_else(|| refusal("names nobody (`sub`)"))?;
+        let identity = jwt.identity().ok_or_else(|| refusal("names nobody (`sub`)"))?;
         let Settings { oidc_claim: claim, oidc_roles: rules, .. } = &self.settings;
         let values = jwt.values(claim);
         let met =
@@ -131,11 +131,12 @@ impl Verifier {
         if grants.is_empty() {
             let cause =
                 if values.is_empty() { "is missing or empty" } else { "has no value in `oidc-roles`" };
-            let detail =
-                format!("The {name} has no role here: the token's claim `{claim}` {cause}. Ask an admin.");
+            let detail = format!(
+                "The {identity} has no role here: the token's claim `{claim}` {cause}. Ask an admin."
+            );
             return Err(Problem::new(Code::FORBIDDEN, detail));
         }
-        Ok(Caller { name, grants })
+        Ok(Caller { identity, grants })
     }
 }
 

@@ -5,13 +5,13 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::endpoints::Endpoints;
-use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
+use super::fields::{Reader, entries, exact, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::generation::Shape;
 use super::legacy_auth::Statement;
-use super::{exact, schemes, secrets, stray_endpoints};
+use super::schemes::{self, MAX_SCHEMES};
+use super::{secrets, stray_endpoints};
 use crate::card::{AuthKind, Code, Generation, Grant, Refusal, Requirement, Scheme, Security, Skill};
 
-pub const MAX_SCHEMES: usize = 64;
 /// Mentions of a scheme, over all requirements of a card and its skills.
 const MAX_GRANTS: usize = 4096;
 /// The same within one list, since a caller's view repeats a scheme's details at each mention.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::document::Document;
-use super::fields::{Reader, entries, items, peek_text, words};
+use super::fields::{Reader, entries, exact, items, peek_text, words};
 use crate::card::text::same_key;
 use crate::card::{Capabilities, Code, Extension};
 
@@ -70,7 +70,7 @@ fn extensions(reader: &mut Reader, document: &Document, capabilities: &Value) ->
             );
         }
     }
-    super::exact(found)
+    exact(found)
 }
 
 fn extension(reader: &mut Reader, key: Option<&str>, entry: &Value) -> Option<Extension> {

@@ -1,10 +1,10 @@
 //! The interfaces of a card, from the fields that some generation defines.
 
-use compact_str::CompactString;
 use serde_json::Value;
 use url::Url;
 
 use super::address;
+use super::candidate::{Candidate, default_binding};
 use super::document::Document;
 use super::fields::{Reader, peek, words};
 use super::generation::{Shape, is_date, protocol_version};
@@ -12,16 +12,6 @@ use super::stray_endpoints::{self, Stray};
 use crate::card::{Binding, Code, Generation, Interface, Refusal};
 
 const MAX_INTERFACES: usize = 32;
-
-/// An address as the card states it, not yet judged.
-pub struct Candidate<'a> {
-    pub url: &'a Value,
-    /// The object that describes it, if it has one of its own.
-    pub entry: Option<&'a Value>,
-    pub binding: Binding,
-    pub version: Option<CompactString>,
-    pub tenant: Option<CompactString>,
-}
 
 #[derive(Default)]
 pub struct Endpoints<'a> {
@@ -191,12 +181,6 @@ fn binding(reader: &mut Reader, stated: Option<&Value>, url: &Value) -> Binding 
         reader.warn(Code::BindingSpelling, place, format_args!("spell this binding `{}`", binding.as_str()));
     }
     binding
-}
-
-/// A2A's default, unless the address itself says gRPC.
-pub fn default_binding(url: &Value) -> Binding {
-    let is_grpc = words(url).is_some_and(|url| url.starts_with("grpc://") || url.starts_with("grpcs://"));
-    if is_grpc { Binding::Grpc } else { Binding::JsonRpc }
 }
 
 impl<'a> Endpoints<'a> {

@@ -201,7 +201,7 @@ impl Reader {
     /// A list of strings. A lone string is split at its commas.
     pub fn texts<T: for<'t> From<&'t str>>(&mut self, value: &Value) -> Vec<T> {
         let listed = self.list(value);
-        super::exact(match value {
+        exact(match value {
             Value::String(text) => {
                 text.split(',').map(str::trim).filter(|part| !part.is_empty()).map(T::from).collect()
             }
@@ -245,7 +245,7 @@ impl Reader {
                 "there are more warnings; fix these to see them",
             ));
         }
-        super::exact(warnings)
+        exact(warnings)
     }
 }
 
@@ -277,4 +277,10 @@ fn locate<'a>(
         locate(child, path, wanted, pointers);
         path.pop();
     }
+}
+
+/// Gives back spare capacity, since every card stays in memory.
+pub fn exact<T>(mut items: Vec<T>) -> Vec<T> {
+    items.shrink_to_fit();
+    items
 }

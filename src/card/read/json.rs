@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::MAX_BYTES;
 use crate::card::{Code, Refusal};
 
+/// The largest card that is read.
+pub const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 
 pub fn parse(bytes: &[u8]) -> Result<Value, Refusal> {

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::auth::MAX_SCHEMES;
 use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
-use super::{schemes, secrets};
+use super::schemes::{self, MAX_SCHEMES};
+use super::secrets;
 use crate::card::text::{clip, contains_any, fold, has_word, same_key};
 use crate::card::{AuthKind, Code, Mechanism, Scheme};
 

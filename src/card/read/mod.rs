@@ -2,6 +2,7 @@
 
 mod address;
 mod auth;
+mod candidate;
 mod capabilities;
 mod document;
 mod endpoints;
@@ -19,12 +20,11 @@ mod stray_endpoints;
 use serde_json::Value;
 use url::Url;
 
+pub use json::MAX_BYTES;
+
 use super::{Binding, Card, Generation, Refusal, Warning};
 use document::Document;
 use fields::Reader;
-
-/// The largest card that is read.
-pub const MAX_BYTES: usize = 1 << 20;
 
 /// A card, and what reading it brought to light.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,10 +84,4 @@ pub(super) fn read_value(root: &Value, source: Option<&Url>) -> Result<Reading, 
         holds_secret: reader.holds_secret,
         warnings: reader.finish(root),
     })
-}
-
-/// Gives back spare capacity, since every card stays in memory.
-fn exact<T>(mut items: Vec<T>) -> Vec<T> {
-    items.shrink_to_fit();
-    items
 }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::document::Document;
-use super::fields::{Reader, peek, peek_any};
+use super::fields::{Reader, exact, peek, peek_any};
 use crate::card::Code;
 use crate::card::text::fold;
 
@@ -61,7 +61,7 @@ pub fn read(reader: &mut Reader, list: &Value) -> Vec<CompactString> {
         modes.truncate(MAX_MODES);
         reader.warn(Code::Truncated, list, format_args!("only {MAX_MODES} modes are kept; use wildcards"));
     }
-    super::exact(modes)
+    exact(modes)
 }
 
 fn media_type(word: &str) -> Option<&'static str> {

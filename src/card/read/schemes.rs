@@ -3,12 +3,13 @@
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::fields::{Reader, entries, items, peek, peek_any, peek_text, words};
+use super::fields::{Reader, entries, exact, items, peek, peek_any, peek_text, words};
 use super::identity::checked_link;
 use super::secrets::{self, is_parameter_name};
 use crate::card::text::{clip, contains_any, fold};
 use crate::card::{AuthKind, Code, FlowKind, Mechanism, OauthFlow, Scheme};
 
+pub const MAX_SCHEMES: usize = 64;
 /// The word for auth that the card requires without saying which.
 const UNSPECIFIED: &str = "unspecified";
 const MAX_LABEL: usize = 128;
@@ -201,7 +202,7 @@ fn flows(reader: &mut Reader, details: &[&Value]) -> Vec<OauthFlow> {
     if found.is_empty() {
         found.extend(loose_flow_kind(details).map(|kind| flow(reader, kind, details)));
     }
-    super::exact(found)
+    exact(found)
 }
 
 /// The flow that URLs written beside the scheme belong to.
@@ -241,7 +242,7 @@ fn offered_scopes(value: &Value) -> Vec<(CompactString, String)> {
     let described =
         entries(value).map(|(scope, text)| (scope.into(), words(text).unwrap_or_default().to_owned()));
     let listed = scope_names(value).into_iter().map(|scope| (scope, String::new()));
-    super::exact(described.chain(listed).collect())
+    exact(described.chain(listed).collect())
 }
 
 /// Scopes as a list, or as OAuth's space-separated string, without repeats.
@@ -251,5 +252,5 @@ pub fn scope_names(value: &Value) -> Vec<CompactString> {
         Value::String(text) => text.split_whitespace().collect(),
         _ => items(value).iter().filter_map(words).collect(),
     };
-    super::exact(names.into_iter().filter(|name| seen.insert(*name)).map(Into::into).collect())
+    exact(names.into_iter().filter(|name| seen.insert(*name)).map(Into::into).collect())
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::capabilities::is_flag;
 use super::document::Document;
-use super::fields::{Reader, entries, is_blank, items, peek, peek_any, peek_text, truth, words};
+use super::fields::{Reader, entries, exact, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::modes;
 use crate::card::text::parts;
 use crate::card::{Code, Refusal, Skill};
@@ -38,7 +38,7 @@ const METADATA: &[&str] = &[
 ];
 
 /// A skill's value, and its key where skills are a map.
-type Entry<'a> = (Option<&'a str>, &'a Value);
+type StatedSkill<'a> = (Option<&'a str>, &'a Value);
 
 /// The skills, and for each the value that it was read from.
 pub fn read<'a>(
@@ -54,10 +54,10 @@ pub fn read<'a>(
     let (mut skills, values): (Vec<_>, Vec<_>) =
         entries.into_iter().filter_map(|(key, value)| Some((skill(reader, key, value)?, value))).unzip();
     make_ids_unique(reader, &mut skills, &values);
-    Ok((super::exact(skills), values))
+    Ok((exact(skills), values))
 }
 
-fn locate<'a>(reader: &mut Reader, document: &Document<'a>) -> Vec<Entry<'a>> {
+fn locate<'a>(reader: &mut Reader, document: &Document<'a>) -> Vec<StatedSkill<'a>> {
     let proper = document.field(reader, "skills");
     if let Some(list) = proper.filter(|list| !is_blank(list)) {
         reader.list(list);
@@ -77,7 +77,7 @@ fn locate<'a>(reader: &mut Reader, document: &Document<'a>) -> Vec<Entry<'a>> {
     Vec::new()
 }
 
-fn elsewhere<'a>(document: &Document<'a>) -> Option<(&'a Value, Vec<Entry<'a>>)> {
+fn elsewhere<'a>(document: &Document<'a>) -> Option<(&'a Value, Vec<StatedSkill<'a>>)> {
     let capabilities = document.peek("capabilities");
     let holders = capabilities.into_iter().chain(document.layers());
     let lists = holders.flat_map(|holder| OTHER_LISTS.iter().filter_map(move |key| peek(holder, key)));
@@ -104,7 +104,7 @@ fn elsewhere<'a>(document: &Document<'a>) -> Option<(&'a Value, Vec<Entry<'a>>)>
         .max_by_key(|(_, found)| found.len())
 }
 
-fn listed<'a>(list: &'a Value) -> Vec<Entry<'a>> {
+fn listed<'a>(list: &'a Value) -> Vec<StatedSkill<'a>> {
     if list.is_object() && peek_text(list, &["id", "name"]).is_none() {
         // A list under a key is a group of skills.
         let members = |(key, value): (&'a str, &'a Value)| match value {
@@ -190,7 +190,7 @@ fn examples(reader: &mut Reader, list: &Value) -> Vec<String> {
         let request = peek_any(item, &["input", "prompt", "query", "text", "request", "message"]);
         Some(request.and_then(words).map_or_else(|| item.to_string(), str::to_owned))
     };
-    super::exact(listed.iter().filter_map(example).collect())
+    exact(listed.iter().filter_map(example).collect())
 }
 
 fn make_ids_unique(reader: &mut Reader, skills: &mut [Skill], values: &[&Value]) {

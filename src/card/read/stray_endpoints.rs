@@ -3,8 +3,8 @@
 use compact_str::CompactString;
 use serde_json::Value;
 
+use super::candidate::{Candidate, default_binding};
 use super::document::Document;
-use super::endpoints::{Candidate, default_binding};
 use super::fields::{entries, peek, peek_any, peek_text, words};
 use crate::card::Binding;
 use crate::card::text::{contains_any, fold, parts};

@@ -47,8 +47,9 @@ snippet!(A2aTypeScript, "snippets/a2a_typescript.txt");
 snippet!(McpPython, "snippets/mcp_python.txt");
 snippet!(McpTypeScript, "snippets/mcp_typescript.txt");
 
-pub async fn for_agent(agent: &Agent, app: &App) -> Snippets {
-    let is_guarded = agent.record.visibility == Visibility::Private || app.reading_needs_token().await;
+/// `needs_token` says whether the registry wants a token even for public agents.
+pub fn for_agent(agent: &Agent, app: &App, needs_token: bool) -> Snippets {
+    let is_guarded = agent.record.visibility == Visibility::Private || needs_token;
     let card = agent.served_card();
     let credentials = &Credentials::of(&card);
     let mut snippets = Snippets { tabs: Vec::new(), variables: Vec::new(), caveat: credentials.caveat };

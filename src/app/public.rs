@@ -1,0 +1,85 @@
+//! Lookups of public agents that answer without awaiting, for DNS, whose threads have no runtime.
+
+use std::sync::Arc;
+
+use compact_str::format_compact;
+
+use crate::catalog::{Budget, Catalog, Lookup, OverBudget, Query, State, Target};
+use crate::model::{Agent, Caller, Problem, Revision};
+
+/// What a caller without a token may look up.
+pub struct PublicCatalog(Arc<Catalog>);
+
+/// The public agents at one revision. Its lookups share one budget.
+pub struct PublicView {
+    state: Arc<State>,
+    anonymous: Caller,
+    budget: Budget,
+}
+
+impl PublicCatalog {
+    pub fn new(catalog: Arc<Catalog>) -> Self {
+        Self(catalog)
+    }
+
+    /// A view whose lookups give up before they would hold up the calling thread.
+    pub fn quick(&self) -> PublicView {
+        PublicView::new(&self.0, Budget::quick())
+    }
+
+    /// Queues `job` on the pool, with a view whose lookups never give up. It fails if the pool is full.
+    pub fn spawn_thorough(&self, job: impl FnOnce(&PublicView) + Send + 'static) -> Result<(), Problem> {
+        let view = PublicView::new(&self.0, Budget::unlimited());
+        self.0.pool.spawn(move || job(&view))
+    }
+
+    /// As [`Self::spawn_thorough`], for a caller that can wait for the result.
+    pub async fn thorough<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&PublicView) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let view = PublicView::new(&self.0, Budget::unlimited());
+        self.0.pool.run(move || job(&view)).await
+    }
+}
+
+impl PublicView {
+    fn new(catalog: &Catalog, budget: Budget) -> Self {
+        Self { state: catalog.snapshot(), anonymous: Caller::default(), budget }
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.state.revision
+    }
+
+    /// The best `limit` endpoints for the query's filter. Its text only selects a rotation.
+    pub fn resolve(&self, query: &Query, limit: usize) -> Result<Vec<Target>, OverBudget> {
+        self.lookup(query).targets(limit)
+    }
+
+    /// Whether any agent matches the query's filter, in whatever health.
+    pub fn has_match(&self, query: &Query) -> Result<bool, OverBudget> {
+        Ok(!self.lookup(query).filtered(&query.filter, 1)?.is_empty())
+    }
+
+    /// Passes the namespace's agents that can be called, by name, to `read`, which need not take them all.
+    pub fn available_in(
+        &self,
+        namespace: &str,
+        read: impl FnOnce(&mut dyn Iterator<Item = &Arc<Agent>>),
+    ) -> Result<(), OverBudget> {
+        let mut spent = Ok(());
+        let agents = self.state.agents.after(&format_compact!("{namespace}/")).take_while(|agent| {
+            spent = self.budget.spend(1);
+            spent.is_ok() && agent.id.namespace() == namespace
+        });
+        read(&mut agents.filter(|agent| {
+            self.anonymous.sees(agent) && agent.healthiest().is_some_and(|best| best.is_available())
+        }));
+        spent
+    }
+
+    fn lookup<'a>(&'a self, query: &'a Query) -> Lookup<'a> {
+        Lookup { state: &self.state, query, caller: &self.anonymous, ranking: None, budget: &self.budget }
+    }
+}
