@@ -12,7 +12,8 @@ COPY --from=build --chown=65532:65532 /data /var/lib/callsign
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 ENV CALLSIGN_LISTEN=0.0.0.0:8650
-ENV CALLSIGN_DNS_LISTEN=0.0.0.0:8653
+# Not CALLSIGN_DNS_LISTEN, which would keep DNS on when anonymous reads are off.
+ENV CALLSIGN_DNS_DEFAULT_LISTEN=0.0.0.0:8653
 ENV CALLSIGN_DATA_DIR=/var/lib/callsign
 ENV XDG_CACHE_HOME=/var/lib/callsign/cache
 VOLUME /var/lib/callsign

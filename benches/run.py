@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds Callsign for release and measures it. Needs Linux, wrk, dnsperf and consul. See docs/performance.md."""
+"""Builds Callsign for release and measures it. Needs Linux and the tools that docs/performance.md lists."""
 
 import argparse
 import os
@@ -11,11 +11,12 @@ from isolation import isolation
 from leases import leases
 from limits import limits
 from lookups import beside_consul, pages, scale
+from postgres import postgres
 from probing import probing
 from processes import RELEASE
 from soak import soak
 
-MEASURES = (beside_consul, scale, isolation, pages, probing, leases, hybrid, vectors, limits, soak)
+MEASURES = (beside_consul, scale, isolation, postgres, pages, probing, leases, hybrid, vectors, limits, soak)
 PARTS = {part.__name__: part for part in MEASURES}
 
 

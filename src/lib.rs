@@ -23,6 +23,7 @@ mod registry;
 mod search;
 mod server;
 mod store;
+mod tasks;
 mod ui;
 mod views;
 

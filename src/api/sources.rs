@@ -117,7 +117,7 @@ pub async fn add(
         schedule: new.schedule,
         visibility: new.visibility,
         labels: new.labels.unwrap_or_default(),
-        referrals: Vec::new(),
+        ..SourceRecord::default()
     };
     let (source, is_new) = app.add_source(&caller, record).await?;
     created_or_ok(is_new, &SourceView::from(source))

@@ -9,7 +9,7 @@ use super::App;
 use crate::card::signature::FetchedKeys;
 use crate::discovery::crawl::{EntryState, fetch_keys};
 use crate::model::{Agent, Caller, Edition, Problem, Role};
-use crate::registry::{CardRevision, Submission};
+use crate::registry::{PastCard, Submission};
 
 /// How many of a catalogue's cards a preview reads.
 const PREVIEWED_CARDS: usize = 10;
@@ -50,8 +50,8 @@ impl App {
     }
 
     /// The agent's cards over time, newest first.
-    pub async fn revisions(&self, _caller: &Caller, agent: &Agent) -> Result<Vec<CardRevision>, Problem> {
-        self.registry.revisions(agent).await
+    pub async fn revisions(&self, caller: &Caller, agent: &Agent) -> Result<Vec<PastCard>, Problem> {
+        self.registry.card_history(caller, agent).await
     }
 
     /// The bytes of one of the agent's cards, as they were received.

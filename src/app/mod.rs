@@ -28,7 +28,7 @@ pub use crate::catalog::{
     Cursor, Facet, Filter, FilterName, Found, OverBudget, Query, SkillSummary, Tally, Target,
 };
 pub use crate::discovery::crawl::mirror;
-pub use crate::registry::{CardRevision, Registration};
+pub use crate::registry::{PastCard, Registration};
 pub use crate::search::{Mode as SearchMode, Status as SearchStatus};
 
 use crate::access::Gate;

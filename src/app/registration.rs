@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use url::Url;
 
 use super::App;
-use crate::model::{Agent, AgentId, Caller, Code, Edition, InstanceId, Problem, Rank, SourceId, Visibility};
+use crate::model::{Agent, AgentId, Caller, Edition, InstanceId, Problem, Rank, SourceId, Visibility};
 use crate::registry::{Registered, Registration};
 
 impl App {
@@ -107,19 +107,6 @@ impl App {
         id: AgentId,
         sources: Vec<SourceId>,
     ) -> Result<(), Problem> {
-        self.registry.check_writer(caller, &id)?;
-        let mut is_gone = false;
-        for source in sources {
-            let supplies_it_alone =
-                self.catalog.snapshot().agents.crawled_from(&source).map(|own| &own.id).eq([&id]);
-            if supplies_it_alone {
-                self.registry.delete_source(caller, source).await?;
-                is_gone = true;
-            }
-        }
-        match self.registry.delete(caller, id).await {
-            Err(problem) if is_gone && problem.code == Code::NOT_FOUND => Ok(()),
-            outcome => outcome,
-        }
+        self.registry.delete(caller, id, sources).await
     }
 }

@@ -26,6 +26,8 @@ pub struct NodeStatus {
     pub probe_delay: Duration,
     /// Whether the node takes itself to be cut off, and keeps endpoints in their last health.
     pub holds_health: bool,
+    /// Damaged rows of the database that the node has left out.
+    pub rows_set_aside: usize,
 }
 
 /// The part of the fleet that one caller may see, in numbers. The arrays are indexed by [`Health`].
@@ -68,6 +70,7 @@ impl App {
             probes: self.prober.probes.load(Ordering::Relaxed),
             probe_delay: Duration::from_millis(self.prober.delay_ms.load(Ordering::Relaxed)),
             holds_health: self.prober.is_holding(),
+            rows_set_aside: self.registry.set_aside.count(),
         }
     }
 

@@ -38,7 +38,9 @@ pub use lookup::{Budget, Lookup, OverBudget};
 pub use skills::SkillSummary;
 pub use targets::Target;
 
-use crate::model::{Agent, AgentId, Caller, Event, Problem, Revision, Source, SourceId, SourceRecord};
+use crate::model::{
+    Agent, AgentId, Caller, Event, Problem, RecordUpdate, Records, Revision, Source, SourceId, SourceRecord,
+};
 use crate::pool::Pool;
 use crate::search::Search;
 
@@ -61,6 +63,7 @@ pub struct State {
     pub revision: Revision,
     pub agents: Index,
     pub sources: imbl::OrdMap<SourceId, Arc<Source>>,
+    pub records: Records,
     pub history: History,
 }
 
@@ -68,6 +71,7 @@ pub struct State {
 pub enum Step {
     Agent(Arc<Event>),
     Source(SourceId, Option<SourceRecord>),
+    Record(RecordUpdate),
 }
 
 /// Tells the schedulers what to look at again.
@@ -125,6 +129,10 @@ impl Catalog {
         let mut state = State { revision, ..State::clone(&self.state.load()) };
         for step in steps {
             notices.push(match step {
+                Step::Record(update) => {
+                    state.records.apply(&update);
+                    continue;
+                }
                 Step::Agent(event) => {
                     let groups = indexer.set(&mut state.agents, &event.id, event.after.clone(), &self.search);
                     news.push((event.clone(), groups));

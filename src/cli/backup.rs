@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 
 use super::output;
 use crate::server::StoreSettings;
-use crate::store::backup::{self, Counts};
+use crate::store::backup::{self, Contents};
 use crate::store::{Location, Store};
 
 #[derive(clap::Subcommand)]
@@ -19,6 +19,9 @@ pub enum Command {
         file: PathBuf,
         #[command(flatten)]
         store: StoreSettings,
+        /// PEM file of certificate authorities to trust for PostgreSQL, besides the system's
+        #[arg(long, env = "CALLSIGN_CA_FILE", value_name = "FILE")]
+        ca_file: Option<PathBuf>,
     },
     /// Fill a database of either engine from a backup
     Restore {
@@ -29,30 +32,35 @@ pub enum Command {
         force: bool,
         #[command(flatten)]
         store: StoreSettings,
+        /// PEM file of certificate authorities to trust for PostgreSQL, besides the system's
+        #[arg(long, env = "CALLSIGN_CA_FILE", value_name = "FILE")]
+        ca_file: Option<PathBuf>,
     },
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Backup { file, store } => {
-                let location = store.location()?;
-                let counts = save(&location, &file)
+            Self::Backup { file, store, ca_file } => {
+                let location = store.location(ca_file.as_deref())?;
+                let contents = save(&location, &file)
                     .await
                     .with_context(|| format!("cannot back up to {}", file.display()))?;
-                output::line(format!("Saved {} from {location} to {}", summary(&counts), file.display()))
+                name_damage(&contents);
+                output::line(format!("Saved {} from {location} to {}", summary(&contents), file.display()))
             }
-            Self::Restore { file, force, store } => {
+            Self::Restore { file, force, store, ca_file } => {
                 let input = checked(&file).with_context(|| format!("cannot restore {}", file.display()))?;
-                let location = store.location()?;
+                let location = store.location(ca_file.as_deref())?;
                 if matches!(location, Location::Sqlite(_)) {
                     store.data_dir.create()?;
                 }
                 let target = Store::open(&location).await?;
                 let restored = backup::restore(&target, input, force).await;
                 target.close().await;
-                let counts = restored.with_context(|| format!("cannot restore into {location}"))?;
-                output::line(format!("Restored {} into {location}", summary(&counts)))?;
+                let contents = restored.with_context(|| format!("cannot restore into {location}"))?;
+                name_damage(&contents);
+                output::line(format!("Restored {} into {location}", summary(&contents)))?;
                 output::line(
                     "The admin token is no part of a backup: the server keeps its own, or makes one.",
                 )
@@ -62,19 +70,19 @@ impl Command {
 }
 
 /// The file appears whole or not at all, and for its owner only.
-async fn save(location: &Location, path: &Path) -> anyhow::Result<Counts> {
+async fn save(location: &Location, path: &Path) -> anyhow::Result<Contents> {
     ensure!(
         is_replaceable(path)?,
         "it exists and is no Callsign backup, so it is left alone; name another file"
     );
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let draft = tempfile::Builder::new().prefix(".callsign-backup-").tempfile_in(folder)?;
-    let counts = backup::write(location, BufWriter::new(draft.as_file())).await?;
+    let contents = backup::write(location, BufWriter::new(draft.as_file())).await?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     #[cfg(unix)]
     File::open(folder)?.sync_all()?;
-    Ok(counts)
+    Ok(contents)
 }
 
 /// A slip of the hand must not put a backup in the place of the database, a device or a link.
@@ -100,8 +108,14 @@ fn checked(path: &Path) -> anyhow::Result<BufReader<File>> {
     Ok(input)
 }
 
-fn summary(counts: &Counts) -> String {
-    let count = |noun: &str| match counts.get(format!("{noun}s").as_str()).copied().unwrap_or(0) {
+fn name_damage(contents: &Contents) {
+    for damaged in &contents.damaged {
+        output::note(format!("Warning: {damaged}. It was copied as it is, and a server sets it aside."));
+    }
+}
+
+fn summary(contents: &Contents) -> String {
+    let count = |noun: &str| match contents.counts.get(format!("{noun}s").as_str()).copied().unwrap_or(0) {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
     };

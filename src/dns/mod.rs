@@ -16,14 +16,20 @@ use crate::app::PublicCatalog;
 use answer::Authority;
 use names::Zone;
 
-const DEFAULT_LISTEN: &str = "127.0.0.1:8653";
-
 #[derive(clap::Args, Clone, Debug)]
 #[group(id = "dns-settings")]
 pub struct Settings {
-    /// Address of the DNS server, or `off` [default: 127.0.0.1:8653, but off without anonymous reads]
+    /// Address of the DNS server, or `off` [default: --dns-default-listen, but off without anonymous reads]
     #[arg(long, env = "CALLSIGN_DNS_LISTEN", value_name = "HOST:PORT")]
     dns_listen: Option<String>,
+    /// Address of the DNS server while anonymous reads are on and --dns-listen is not given
+    #[arg(
+        long,
+        env = "CALLSIGN_DNS_DEFAULT_LISTEN",
+        default_value = "127.0.0.1:8653",
+        value_name = "HOST:PORT"
+    )]
+    dns_default_listen: String,
     /// The zone that the DNS server answers for
     #[arg(long, env = "CALLSIGN_DNS_ZONE", default_value = "agents.internal", value_name = "ZONE")]
     dns_zone: Zone,
@@ -35,7 +41,7 @@ pub async fn start(
     catalog: PublicCatalog,
     anonymous_read: bool,
 ) -> anyhow::Result<Option<(String, SocketAddr)>> {
-    let listen = settings.dns_listen.as_deref().or(anonymous_read.then_some(DEFAULT_LISTEN));
+    let listen = settings.dns_listen.as_deref().or(anonymous_read.then_some(&settings.dns_default_listen));
     let Some(listen) = listen.filter(|&listen| listen != "off") else { return Ok(None) };
     let (udp, tcp) = transport::bind(listen)
         .await
@@ -46,6 +52,6 @@ pub async fn start(
     }
     let authority = Arc::new(Authority::new(settings.dns_zone.clone(), address.ip(), catalog));
     transport::serve_udp(udp, &authority).context("cannot start the DNS threads")?;
-    tokio::spawn(transport::serve_tcp(tcp, authority));
+    crate::tasks::spawn_vital("DNS over TCP", transport::serve_tcp(tcp, authority));
     Ok(Some((settings.dns_zone.text.clone(), address)))
 }

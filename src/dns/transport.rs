@@ -42,6 +42,7 @@ pub fn serve_udp(socket: UdpSocket, authority: &Arc<Authority>) -> io::Result<()
     for _ in 0..std::thread::available_parallelism()?.get().min(MOST_THREADS) {
         let (socket, authority) = (socket.clone(), authority.clone());
         std::thread::Builder::new().name("dns".into()).spawn(move || {
+            let _vital = crate::tasks::Vital("DNS over UDP");
             let (mut packet, mut response) = ([0; LARGEST_QUESTION], Response::new(Transport::Udp));
             loop {
                 // An error concerns one packet or one peer.

@@ -15,6 +15,7 @@ use crate::catalog::Notice;
 use crate::egress::Client;
 use crate::model::{Agent, AgentId, Check, Endpoint, Event, Instance, InstanceId, Rank, interface_key, now};
 use crate::registry::Registry;
+use crate::tasks::spawn_vital;
 
 const FAILURES_FOR_DOWN: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -49,8 +50,8 @@ impl Prober {
             probes: AtomicU64::new(0),
             delay_ms: AtomicU64::new(0),
         });
-        tokio::spawn(prober.clone().follow());
-        tokio::spawn(prober.clone().run());
+        spawn_vital("the planning of probes", prober.clone().follow());
+        spawn_vital("the prober", prober.clone().run());
         prober
     }
 

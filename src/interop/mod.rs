@@ -6,8 +6,9 @@ mod ard;
 mod mcp;
 mod rpc;
 
+use actix_web::dev::Extensions;
 use actix_web::http::Method;
-use actix_web::web::{Data, ServiceConfig};
+use actix_web::web::Data;
 
 use crate::http::{Route, SharedApp};
 
@@ -36,8 +37,9 @@ impl Interop {
         })
     }
 
-    pub fn provide(&self, config: &mut ServiceConfig) {
-        config.app_data(self.ard.clone()).app_data(self.mcp.clone());
+    pub fn provide(&self, app_data: &mut Extensions) {
+        app_data.insert(self.ard.clone());
+        app_data.insert(self.mcp.clone());
     }
 }
 

@@ -31,6 +31,8 @@ pub struct AgentRecord {
     /// The card that it goes on showing while it has no instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_card: Option<Arc<CardRecord>>,
+    #[serde(flatten)]
+    pub unknown: super::UnknownFields,
 }
 
 #[derive(Debug)]

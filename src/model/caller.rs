@@ -11,10 +11,14 @@ words! {
 }
 
 /// A role in one namespace, or without one in all of them.
+///
+/// A stored grant that lacks a field or has an unknown one is not read, since it might then allow too much.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Grant {
     pub role: Role,
     #[schema(value_type = Option<String>)]
+    #[serde(deserialize_with = "Option::deserialize")]
     pub namespace: Option<CompactString>,
 }
 
@@ -25,6 +29,7 @@ pub struct TokenRecord {
     /// SHA-256 of the token, which itself is kept nowhere.
     pub hash: String,
     pub created_at: Time,
+    #[serde(deserialize_with = "Option::deserialize")]
     pub expires_at: Option<Time>,
 }
 

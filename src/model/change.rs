@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
     Agent, AgentId, AgentRecord, CardRecord, Edition, Instance, InstanceRecord, SourceId, SourceRecord, Time,
@@ -61,10 +62,18 @@ words! {
     }
 }
 
+impl Reason {
+    /// Reads a stored reason. One that a later release added counts as an update.
+    fn or_updated<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(CompactString::deserialize(deserializer)?.parse().unwrap_or(Self::Updated))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
     pub seq: u64,
     pub at: Time,
+    #[serde(deserialize_with = "Reason::or_updated")]
     pub reason: Reason,
     pub subject: Subject,
 }
@@ -87,6 +96,19 @@ pub enum Subject {
         id: CompactString,
         after: Option<TokenRecord>,
     },
+    /// A [`super::Record`] of any kind.
+    Record {
+        kind: CompactString,
+        id: CompactString,
+        after: Option<serde_json::Value>,
+    },
+    /// A subject that a later release added. It is passed over, and never written.
+    #[serde(other, skip_serializing, deserialize_with = "ignore")]
+    Unknown,
+}
+
+fn ignore<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    IgnoredAny::deserialize(deserializer).map(drop)
 }
 
 /// An agent's record, with those of its instances that a change touches.
@@ -163,13 +185,15 @@ impl Event {
 
 /// One card in an agent's history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RevisionRecord {
+pub struct PastCardRecord {
     pub card: Arc<CardRecord>,
     pub at: Time,
     /// Digest of the card that it followed.
     pub previous: Option<String>,
     /// It came with a further replica of the same version, so its other address removes nothing.
     pub replica: bool,
+    /// The agent's visibility when the card came. Release 0.1.0 did not note it, and ignores it.
+    pub visibility: Option<super::Visibility>,
 }
 
 /// Who changed what.
@@ -180,6 +204,7 @@ pub struct AuditEntry {
     /// The token or the signed-in person.
     #[schema(example = "token deploy (3fa85f6457174562)")]
     pub actor: String,
+    #[serde(deserialize_with = "Reason::or_updated")]
     pub action: Reason,
     /// `agent ID`, `source ID URL` or `token ID NAME`.
     #[schema(example = "agent default/order-desk")]

@@ -45,6 +45,8 @@ pub struct InstanceRecord {
     /// For each interface, the check that last changed what callers are told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
+    #[serde(flatten)]
+    pub unknown: super::UnknownFields,
 }
 
 /// The source that keeps an instance up to date, and which of its entries the instance is.

@@ -1,6 +1,7 @@
 //! Agents, instances, health and changes, as plain types.
 //!
-//! The `…Record` types are stored as JSON. A field may be added with a default, but never renamed or removed.
+//! The `…Record` types are stored as JSON. A field may be added with a default and a line in [`Need`], but never
+//! renamed or removed.
 
 /// Declares an enum whose values are fixed words in the API, the store and the command line.
 macro_rules! words {
@@ -42,24 +43,28 @@ mod agent;
 mod caller;
 mod change;
 mod edition;
+mod format;
 mod health;
 mod identity;
 mod instance;
 mod instances;
 mod name;
 mod problem;
+mod record;
 mod source;
 
 pub use agent::*;
 pub use caller::*;
 pub use change::*;
 pub use edition::*;
+pub use format::*;
 pub use health::*;
 pub use identity::*;
 pub use instance::*;
 pub use instances::Instances;
 pub use name::*;
 pub use problem::*;
+pub use record::*;
 pub use source::*;
 
 use std::time::Duration;

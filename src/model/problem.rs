@@ -24,11 +24,13 @@ impl Code {
     pub const OWNER_CONFLICT: Self = Self("owner_conflict", 409);
     pub const KIND_CONFLICT: Self = Self("kind_conflict", 409);
     pub const NO_LEASE: Self = Self("no_lease", 409);
+    pub const OLDER_NODE: Self = Self("older_node", 409);
     pub const REVISION_GONE: Self = Self("revision_gone", 410);
     pub const TOO_LARGE: Self = Self("too_large", 413);
     pub const CRAWL_FAILED: Self = Self("crawl_failed", 422);
     pub const EGRESS_FORBIDDEN: Self = Self("egress_forbidden", 422);
     pub const RATE_LIMITED: Self = Self("rate_limited", 429);
+    pub const INTERNAL: Self = Self("internal", 500);
     pub const UNAVAILABLE: Self = Self("unavailable", 503);
 }
 

@@ -12,16 +12,20 @@ use super::{Labels, Time, Visibility, period, sha256};
 
 pub type SourceId = CompactString;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceRecord {
     pub url: String,
     pub namespace: CompactString,
     pub name: Option<CompactString>,
     pub schedule: Option<String>,
+    /// It has to be there, if only as null: damage must not make a private source public.
+    #[serde(deserialize_with = "Option::deserialize")]
     pub visibility: Option<Visibility>,
     pub labels: Labels,
     /// Other registries that its catalogue names.
     pub referrals: Vec<Referral>,
+    #[serde(flatten)]
+    pub unknown: super::UnknownFields,
 }
 
 impl SourceRecord {

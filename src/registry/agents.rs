@@ -6,11 +6,12 @@ use std::time::Duration;
 use compact_str::CompactString;
 
 use super::placement::{Placement, owned_elsewhere};
+use super::sources::supplies_only;
 use super::{Draft, Registry, Submission, history, naming};
 use crate::card::Warning;
 use crate::model::{
     Agent, AgentId, AgentRecord, Caller, Code, Instance, InstanceId, Labels, Problem, Reason, Revision, Role,
-    Visibility, check_instance_id, check_label, check_labels,
+    SourceId, Visibility, check_instance_id, check_label, check_labels,
 };
 
 /// What a push says besides the card.
@@ -190,15 +191,26 @@ impl Registry {
         .await
     }
 
-    pub async fn delete(&self, caller: &Caller, id: AgentId) -> Result<(), Problem> {
-        self.edit_agent(caller, id, |draft, agent| {
-            if let Some(crawled) = agent.instances.iter().find(|instance| instance.record.owner.is_some()) {
-                return Err(owned_elsewhere(draft, &agent.id, crawled));
+    /// Removes an agent, and those of `sources` that supply no other agent. If any other source supplies it,
+    /// nothing changes, since the next crawl would bring it back.
+    pub async fn delete(&self, caller: &Caller, id: AgentId, sources: Vec<SourceId>) -> Result<(), Problem> {
+        self.check_writer(caller, &id)?;
+        let rule = move |draft: &mut Draft| {
+            let Some(agent) = draft.agent(id.as_str()) else {
+                return draft.discard_damaged_agent(&id).then_some(()).ok_or_else(|| Problem::no_agent(&id));
+            };
+            let going: Vec<_> = sources.iter().filter(|source| supplies_only(draft, source, &id)).collect();
+            let stays = |instance: &&Arc<Instance>| {
+                instance.record.owner.as_ref().is_some_and(|owner| !going.contains(&&owner.source))
+            };
+            if let Some(crawled) = agent.instances.iter().find(stays) {
+                return Err(owned_elsewhere(draft, &id, crawled));
             }
-            draft.set_agent(Reason::Deleted, &agent.id, None, None);
+            draft.set_agent(Reason::Deleted, &id, None, None);
+            going.into_iter().for_each(|source| draft.set_source(source, None));
             Ok(())
-        })
-        .await
+        };
+        self.write(Some(caller), rule).await
     }
 
     /// Refuses a caller who may not write to the agent's namespace. To an outsider, a private agent

@@ -1,24 +1,35 @@
-//! Which nodes are alive, and whose turn each probe and crawl is.
+//! Which nodes are alive, what they can read, and whose turn each probe and crawl is.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use ring::digest::{SHA256, digest};
 
-use crate::store::{self, Store};
+use crate::model::Format;
+use crate::store::{self, Formats, Store};
 
 /// A node that has been silent this long is taken for dead, and its share goes to the others.
 const SILENCE: Duration = Duration::from_secs(4);
+/// How long the other nodes get to be heard again after the database was away. Their silence meanwhile means nothing.
+const RECONNECT: Duration = Duration::from_secs(15);
 
 pub struct Cluster {
     /// New at every start.
     pub node: String,
     others: RwLock<Vec<String>>,
+    /// The newest format that may be written.
+    writable: RwLock<Format>,
+    contact_lost: Mutex<Option<Instant>>,
 }
 
 impl Default for Cluster {
     fn default() -> Self {
-        Self { node: format!("{:016x}", fastrand::u64(..)), others: RwLock::default() }
+        Self {
+            node: format!("{:016x}", fastrand::u64(..)),
+            others: RwLock::default(),
+            writable: RwLock::new(Format::V1),
+            contact_lost: Mutex::default(),
+        }
     }
 }
 
@@ -40,12 +51,35 @@ impl Cluster {
         others.iter().all(|other| claim(other).as_ref() < own.as_ref())
     }
 
+    /// Whether all nodes that run can follow a write in `format`, as last heard. A background task asks this before
+    /// it does work whose result would be refused.
+    pub fn can_write(&self, format: Format) -> bool {
+        format <= *self.writable.read()
+    }
+
+    /// Takes in what the store says of its nodes, and returns the newest format that may be written.
+    pub(super) fn learn(&self, formats: Formats) -> Format {
+        let mut writable = self.writable.write();
+        let is_reconnecting = self.contact_lost.lock().is_some_and(|lost| lost.elapsed() < RECONNECT);
+        let common = if is_reconnecting { formats.common.min(*writable) } else { formats.common };
+        // A node that turns up after the store has moved on cannot follow in any case.
+        *writable = common.max(formats.stored);
+        *writable
+    }
+
+    pub(super) fn lose_contact(&self) {
+        *self.contact_lost.lock() = Some(Instant::now());
+    }
+
     pub(super) async fn greet(&self, store: &Store) -> store::Result<()> {
-        if store.is_shared() {
-            let mut alive = store.greet(&self.node, SILENCE).await?;
-            alive.retain(|node| *node != self.node);
-            *self.others.write() = alive;
+        if !store.is_shared() {
+            *self.writable.write() = Format::OWN;
+            return Ok(());
         }
+        let (mut alive, formats) = store.greet(&self.node, SILENCE).await?;
+        alive.retain(|node| *node != self.node);
+        *self.others.write() = alive;
+        self.learn(formats);
         Ok(())
     }
 }

@@ -6,57 +6,73 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 
-use crate::access::Keyring;
-use crate::catalog::{Catalog, Step};
+use super::Registry;
+use crate::catalog::Step;
 use crate::model::{
-    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, InstanceId, Problem, Rank, Reason, Revision,
-    Slice, SourceId, SourceRecord, Subject, Time, TokenRecord, Transition, now,
+    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, Format, InstanceId, Need, Problem, Rank,
+    Reason, Record, RecordKind, Records, Revision, Slice, SourceId, SourceRecord, Subject, Time, TokenRecord,
+    Transition, now,
 };
-use crate::store::{Entry, NewCard};
+use crate::store::{NewCard, PendingChange};
 
 pub struct Draft<'a> {
     /// After the changes so far.
     pub revision: Revision,
     pub now: Time,
-    catalog: &'a Catalog,
-    keyring: &'a Keyring,
+    pub registry: &'a Registry,
+    /// The newest format that all running nodes read.
+    writable: Format,
     actor: Option<CompactString>,
-    pub(super) entries: Vec<Entry>,
-    /// For each entry, its event if it concerns an agent.
+    pub(super) changes: Vec<PendingChange>,
+    /// For each change, its event if it concerns an agent.
     events: Vec<Option<Arc<Event>>>,
     /// Position of each agent's newest event.
     agents: HashMap<AgentId, usize>,
-    renewed: HashMap<(AgentId, InstanceId), Duration>,
+    records: Records,
+    /// In order, so that those of a rule that fails can be taken back.
+    renewed: Vec<(AgentId, InstanceId, Duration)>,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(catalog: &'a Catalog, keyring: &'a Keyring) -> Self {
+    pub(super) fn new(registry: &'a Registry, writable: Format) -> Self {
+        let state = registry.catalog.snapshot();
         Self {
-            revision: catalog.revision(),
+            revision: state.revision,
             now: now(),
-            catalog,
-            keyring,
+            registry,
+            writable,
+            records: state.records.clone(),
             actor: None,
-            entries: Vec::new(),
+            changes: Vec::new(),
             events: Vec::new(),
             agents: HashMap::new(),
-            renewed: HashMap::new(),
+            renewed: Vec::new(),
         }
     }
 
-    /// Runs `rule`, and takes back its changes if it fails.
+    /// Runs `rule`, and takes back its changes if it fails or if a running node could not follow them.
     pub fn attempt<T>(
         &mut self,
         actor: Option<CompactString>,
         rule: impl FnOnce(&mut Self) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        let (length, revision) = (self.entries.len(), self.revision);
+        let (length, revision) = (self.changes.len(), self.revision);
+        let (records, renewed) = (self.records.clone(), self.renewed.len());
         let outer = std::mem::replace(&mut self.actor, actor);
-        let outcome = rule(self);
+        let outcome = rule(self).and_then(|value| {
+            let mut needs = self.changes[length..].iter().map(|pending| Need::of(&pending.change));
+            needs
+                .find(|need| need.format > self.writable)
+                .map_or(Ok(value), |need| Err(need.refusal(self.writable)))
+        });
         self.actor = outer;
-        if outcome.is_err() && self.entries.len() > length {
+        if outcome.is_err() {
+            self.records = records;
+            self.renewed.truncate(renewed);
+        }
+        if outcome.is_err() && self.changes.len() > length {
             self.revision = revision;
-            self.entries.truncate(length);
+            self.changes.truncate(length);
             self.events.truncate(length);
             self.agents = self
                 .events
@@ -71,21 +87,21 @@ impl<'a> Draft<'a> {
     pub fn agent(&self, id: &str) -> Option<Arc<Agent>> {
         match self.agents.get(id) {
             Some(&at) => self.events[at].as_ref()?.after.clone(),
-            None => self.catalog.snapshot().agents.get(id).cloned(),
+            None => self.registry.catalog.snapshot().agents.get(id).cloned(),
         }
     }
 
     /// The first committed agent whose id starts with `prefix` and that is `wanted`. The search is bounded, so that a
     /// write stays cheap.
     pub fn find_among(&self, prefix: &str, wanted: impl Fn(&Agent) -> bool) -> Option<AgentId> {
-        let state = self.catalog.snapshot();
+        let state = self.registry.catalog.snapshot();
         let alike = state.agents.after(prefix).take_while(|agent| agent.id.as_str().starts_with(prefix));
         alike.take(1000).find(|agent| wanted(agent)).map(|agent| agent.id.clone())
     }
 
     /// The agents that may have an instance from `source`.
     pub fn crawled_from(&self, source: &str) -> Vec<Arc<Agent>> {
-        let state = self.catalog.snapshot();
+        let state = self.registry.catalog.snapshot();
         let unchanged =
             state.agents.crawled_from(source).filter(|agent| !self.agents.contains_key(&agent.id));
         let changed = self.agents.values().filter_map(|&at| self.events[at].as_ref()?.after.as_ref());
@@ -93,21 +109,21 @@ impl<'a> Draft<'a> {
     }
 
     pub fn source(&self, wanted: &str) -> Option<SourceRecord> {
-        let drafted = self.entries.iter().rev().find_map(|entry| match &entry.change.subject {
+        let drafted = self.changes.iter().rev().find_map(|pending| match &pending.change.subject {
             Subject::Source { id, after } if id == wanted => Some(after.clone()),
             _ => None,
         });
         drafted.unwrap_or_else(|| {
-            self.catalog.snapshot().sources.get(wanted).map(|source| source.record.clone())
+            self.registry.catalog.snapshot().sources.get(wanted).map(|source| source.record.clone())
         })
     }
 
     pub fn token(&self, wanted: &str) -> Option<TokenRecord> {
-        let drafted = self.entries.iter().rev().find_map(|entry| match &entry.change.subject {
+        let drafted = self.changes.iter().rev().find_map(|pending| match &pending.change.subject {
             Subject::Token { id, after } if id == wanted => Some(after.clone()),
             _ => None,
         });
-        drafted.unwrap_or_else(|| self.keyring.get(wanted))
+        drafted.unwrap_or_else(|| self.registry.keyring.get(wanted))
     }
 
     /// Replaces an agent, or with `None` deletes it. Nothing is logged if nothing differs.
@@ -137,7 +153,7 @@ impl<'a> Draft<'a> {
         };
         self.agents.insert(id.clone(), self.events.len());
         self.events.push(Some(Arc::new(event)));
-        self.entries.push(Entry { change, card, transition, audit });
+        self.changes.push(PendingChange { change, card, transition, audit });
     }
 
     pub fn set_source(&mut self, id: &SourceId, after: Option<SourceRecord>) {
@@ -158,13 +174,40 @@ impl<'a> Draft<'a> {
         self.push(reason, Subject::Token { id: id.clone(), after }, audit);
     }
 
+    pub fn record<T: Record>(&self, id: &str) -> Option<&T> {
+        self.records.get(id)
+    }
+
+    /// Stores a record, or with `None` deletes it. Nothing is logged if nothing differs.
+    pub fn set_record<T: Record>(&mut self, id: &str, record: Option<&T>) {
+        let [before, after] = [self.record(id), record].map(|side| Some(self.records.json(id, side?)));
+        if before == after && !self.registry.set_aside.has("records", &format!("{} {id}", T::KIND)) {
+            return;
+        }
+        let kind = RecordKind::named(T::KIND).expect("every kind of record is listed");
+        self.records.apply(&kind.update(id, after.as_ref()).expect("a record reads what it writes"));
+        let reason = reason(before.is_some(), after.is_some());
+        let audit = self.audit(reason, || format!("{} {id}", T::KIND), T::namespace(id), Vec::new());
+        self.push(
+            reason,
+            Subject::Record { kind: T::KIND.into(), id: id.into(), after },
+            audit.filter(|_| T::AUDITED),
+        );
+    }
+
+    /// Deletes the rows of an agent, a source or a token that was set aside. `subject` has no `after`.
+    pub fn discard(&mut self, subject: Subject, name: String, namespace: Option<&str>) {
+        let audit = self.audit(Reason::Deleted, || name, namespace, Vec::new());
+        self.push(Reason::Deleted, subject, audit);
+    }
+
     /// Starts a new period of a lease, which is no change in the log.
     pub fn renew(&mut self, agent: &AgentId, instance: &InstanceId, ttl: Duration) {
-        self.renewed.insert((agent.clone(), instance.clone()), ttl);
+        self.renewed.push((agent.clone(), instance.clone(), ttl));
     }
 
     pub fn is_renewed(&self, agent: &AgentId, instance: &str) -> bool {
-        self.renewed.contains_key(&(agent.clone(), instance.into()))
+        self.renewed.iter().any(|renewed| renewed.0 == *agent && renewed.1 == instance)
     }
 
     /// The renewed leases that the whole batch leaves standing.
@@ -175,32 +218,28 @@ impl<'a> Draft<'a> {
                     .agent(agent.as_str())
                     .is_some_and(|a| a.instance(instance).is_some_and(|i| i.record.ttl.is_some()))
         };
-        let renewed = self.renewed.iter().filter(|((agent, instance), _)| standing(agent, instance));
+        let latest: HashMap<_, _> =
+            self.renewed.iter().map(|(agent, instance, ttl)| ((agent, instance), ttl)).collect();
+        let renewed = latest.into_iter().filter(|((agent, instance), _)| standing(agent, instance));
         renewed.map(|((agent, instance), ttl)| (agent.clone(), instance.clone(), *ttl)).collect()
     }
 
     /// Makes the committed changes known on this node.
     pub(super) fn publish(self) {
-        if self.entries.is_empty() {
+        if self.changes.is_empty() {
             return;
         }
-        let steps = self.entries.into_iter().zip(self.events).filter_map(|(entry, event)| {
-            match entry.change.subject {
-                Subject::Agent { .. } => event.map(Step::Agent),
-                Subject::Source { id, after } => Some(Step::Source(id, after)),
-                Subject::Token { id, after } => {
-                    self.keyring.set(&id, after);
-                    None
-                }
-            }
+        let steps = self.changes.into_iter().zip(self.events).filter_map(|(pending, event)| {
+            self.registry.set_aside.mend(&pending.change.subject);
+            event.map(Step::Agent).or_else(|| self.registry.step_beside_agents(pending.change.subject))
         });
-        self.catalog.advance(self.revision, steps.collect());
+        self.registry.catalog.advance(self.revision, steps.collect());
     }
 
     fn push(&mut self, reason: Reason, subject: Subject, audit: Option<AuditEntry>) {
         let change = self.change(reason, subject);
         self.events.push(None);
-        self.entries.push(Entry { change, card: None, transition: None, audit });
+        self.changes.push(PendingChange { change, card: None, transition: None, audit });
     }
 
     fn change(&mut self, reason: Reason, subject: Subject) -> Change {

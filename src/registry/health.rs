@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::{Draft, Registry};
-use crate::model::{Agent, AgentId, Check, Instance, InstanceId, Problem, Rank, Reason, Time, now};
+use crate::model::{
+    Agent, AgentId, Check, Instance, InstanceId, PrivateName, Problem, Rank, Reason, Record, Time,
+    Visibility, now,
+};
 
 impl Registry {
     /// Makes `check` the one by which its interface is judged.
@@ -53,6 +56,13 @@ impl Registry {
 fn reap(draft: &mut Draft, id: &AgentId, before: Time) {
     let Some(agent) = draft.agent(id.as_str()) else { return };
     if is_abandoned(&agent, before) {
+        if agent.record.visibility == Visibility::Private {
+            // Beside an older node the empty agent stays, since nothing else could keep its name private.
+            if !draft.registry.cluster.can_write(PrivateName::SINCE) {
+                return;
+            }
+            draft.set_record(id.as_str(), Some(&PrivateName {}));
+        }
         return draft.set_agent(Reason::Reaped, id, None, None);
     }
     for instance in agent.instances.iter().filter(|instance| is_dead(instance, before)) {

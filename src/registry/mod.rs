@@ -12,28 +12,34 @@ mod history;
 mod naming;
 mod observations;
 mod placement;
+mod pulse;
+mod set_aside;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod vectors;
 mod writer;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use url::Url;
 
 pub use agents::{Registered, Registration};
-pub use history::CardRevision;
+pub use history::PastCard;
 pub use sources::Crawled;
 pub use vectors::StoredVectors;
 
 use crate::access::Keyring;
 use crate::card::signature::{FetchedKeys, Jwk};
 use crate::catalog::Catalog;
-use crate::model::{Caller, CardRecord, Edition, Problem, sha256};
+use crate::model::{Caller, CardRecord, Code, Edition, Problem, sha256};
 use crate::store::Store;
+use crate::tasks::spawn_vital;
 use draft::Draft;
 
 /// Writes that may wait for the writer. Further ones wait to be queued.
@@ -44,13 +50,16 @@ pub struct Registry {
     pub keyring: Arc<Keyring>,
     pub store: Arc<Store>,
     pub cluster: cluster::Cluster,
+    pub pulse: pulse::Pulse,
+    pub set_aside: set_aside::SetAside,
     /// Keys whose signatures on cards are trusted.
     pub pinned_keys: Vec<Jwk>,
     /// How many changes the feed can go back.
     history: usize,
     queue: mpsc::Sender<writer::Job>,
     observations: observations::Outbox,
-    database_answers: AtomicBool,
+    /// What writers are told while the database does not answer or takes no writes.
+    outage: ArcSwapOption<Problem>,
 }
 
 /// A card that was read, on its way in.
@@ -78,11 +87,13 @@ impl Registry {
             history,
             queue,
             observations: observations::Outbox::default(),
-            database_answers: AtomicBool::new(true),
+            outage: ArcSwapOption::empty(),
+            pulse: pulse::Pulse::default(),
+            set_aside: set_aside::SetAside::default(),
         });
         registry.load().await?;
         registry.exchange().await;
-        tokio::spawn(writer::run(registry.clone(), jobs));
+        spawn_vital("the writer", writer::Writer::new(registry.clone(), jobs).run());
         Ok(registry)
     }
 
@@ -98,8 +109,9 @@ impl Registry {
         Ok(Submission { edition: Arc::new(edition), bytes })
     }
 
+    /// Whether the database answers this node and takes its writes.
     pub fn database_answers(&self) -> bool {
-        self.database_answers.load(Ordering::Relaxed)
+        self.outage.load().is_none()
     }
 
     /// The round in which a node tells the others that it is alive and what it saw, and hears the same.
@@ -156,11 +168,20 @@ impl Registry {
         let (sender, receiver) = oneshot::channel();
         let actor = actor.map(|caller| caller.identity.to_string().into());
         let job: writer::Job = Box::new(move |draft| {
-            let outcome = draft.attempt(actor, rule);
+            // A bug in one rule fails that write alone.
+            let outcome = draft.attempt(actor, |draft| {
+                catch_unwind(AssertUnwindSafe(|| rule(draft))).unwrap_or_else(|_| {
+                    Err(Problem::new(
+                        Code::INTERNAL,
+                        "A fault in Callsign stopped this write. Its log says more.",
+                    ))
+                })
+            });
             Box::new(move || drop(sender.send(outcome)))
         });
-        self.queue.send(job).await.map_err(|_| Problem::database_unavailable())?;
+        let failure = || self.outage.load().as_deref().cloned().unwrap_or_else(Problem::database_unavailable);
+        self.queue.send(job).await.map_err(|_| failure())?;
         // A batch that fails drops its jobs.
-        receiver.await.unwrap_or_else(|_| Err(Problem::database_unavailable()))
+        receiver.await.unwrap_or_else(|_| Err(failure()))
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::naming::Provenance;
 use super::{Draft, Submission};
 use crate::model::{
-    Agent, AgentId, AgentRecord, Code, Edition, Instance, InstanceId, InstanceRecord, Labels, Owner, Problem,
-    Reason, RevisionRecord, Visibility,
+    Agent, AgentId, AgentRecord, Code, Edition, Instance, InstanceId, InstanceRecord, Labels, Owner,
+    PastCardRecord, PrivateName, Problem, Reason, Subject, UnknownFields, Visibility,
 };
 use crate::store::NewCard;
 
@@ -43,26 +43,27 @@ impl Placement<'_> {
         let offered = &self.card.edition;
         let edition = agent.and_then(|agent| agent.edition(&offered.record)).unwrap_or(offered).clone();
 
-        let is_revision = agent.is_none_or(|agent| !agent.has_card(&edition.record.digest));
-        let follows = agent.filter(|_| is_revision).map(|agent| match earlier {
+        let is_new_card = agent.is_none_or(|agent| !agent.has_card(&edition.record.digest));
+        let follows = agent.filter(|_| is_new_card).map(|agent| match earlier {
             Some(earlier) => (earlier.edition.clone(), false),
             None => (
                 agent.shown.clone(),
                 !agent.instances.is_empty() && agent.shown.card.version == edition.card.version,
             ),
         });
-        let card = is_revision.then(|| NewCard {
+        let mut record = agent.map_or_else(|| self.first_record(draft), |agent| agent.record.clone());
+        let card = is_new_card.then(|| NewCard {
             bytes: self.card.bytes.clone(),
-            revision: RevisionRecord {
+            record: PastCardRecord {
                 card: edition.record.clone(),
                 at: draft.now,
                 previous: follows.as_ref().map(|(previous, _)| previous.record.digest.clone()),
                 replica: follows.as_ref().is_some_and(|(_, replica)| *replica),
+                visibility: Some(record.visibility),
             },
         });
 
-        let mut record = agent.map_or_else(|| self.first_record(draft), |agent| agent.record.clone());
-        if is_revision {
+        if is_new_card {
             record.updated_at = draft.now;
         }
         let instance = InstanceRecord {
@@ -75,6 +76,7 @@ impl Placement<'_> {
             crashed_at: None,
             registered_at: same.map_or(draft.now, |same| same.record.registered_at),
             checks: earlier.map(|earlier| earlier.record.checks.clone()).unwrap_or_default(),
+            unknown: earlier.map(|earlier| earlier.record.unknown.clone()).unwrap_or_default(),
         };
         let mut instances = agent.map(|agent| agent.instances.clone()).unwrap_or_default();
         self.replaces.into_iter().for_each(|replaced| instances.remove(replaced));
@@ -93,16 +95,32 @@ impl Placement<'_> {
         Ok(Placed { is_new: same.is_none(), follows })
     }
 
-    fn first_record(&self, draft: &Draft) -> AgentRecord {
+    /// The record of an agent that is not in the catalog. If its name has a past, that is settled here.
+    fn first_record(&self, draft: &mut Draft) -> AgentRecord {
+        let (id, set_aside) = (&self.agent, &draft.registry.set_aside);
+        if let Some(record) = set_aside.agent_record(id) {
+            let is_private = [Some(record.visibility), self.visibility].contains(&Some(Visibility::Private));
+            let visibility = if is_private { Visibility::Private } else { Visibility::Public };
+            return AgentRecord { kind: self.card.edition.kind(), visibility, ..record };
+        }
+        let visibility = match (draft.may_have_been_private(id), &self.crawled) {
+            (false, _) => self.visibility.unwrap_or(Visibility::Public),
+            (true, None) => self.visibility.unwrap_or(Visibility::Private),
+            // A source's setting may be older than the change that made its agent private.
+            (true, Some(_)) => Visibility::Private,
+        };
+        draft.set_record::<PrivateName>(id.as_str(), None);
+        draft.discard_damaged_agent(id);
         let from = self.crawled.as_ref().map(|(_, from)| from);
         AgentRecord {
             kind: self.card.edition.kind(),
-            visibility: self.visibility.unwrap_or(Visibility::Public),
+            visibility,
             created_at: draft.now,
             updated_at: draft.now,
             origin: from.map(|from| from.origin.into()),
             identifier: from.and_then(|from| from.identifier).map(Into::into),
             last_card: None,
+            unknown: UnknownFields::default(),
         }
     }
 
@@ -123,6 +141,24 @@ impl Placement<'_> {
             return Err(Problem::new(Code::KIND_CONFLICT, detail));
         }
         Ok(())
+    }
+}
+
+impl Draft<'_> {
+    /// Whether an agent that is not in the catalog was reaped while private, or has a row too damaged to tell.
+    pub fn may_have_been_private(&self, id: &AgentId) -> bool {
+        self.record::<PrivateName>(id.as_str()).is_some()
+            || self.registry.set_aside.has("agents", id.as_str())
+    }
+
+    /// Deletes all that is stored of an agent that was set aside. Returns whether it was.
+    pub fn discard_damaged_agent(&mut self, id: &AgentId) -> bool {
+        let is_damaged = self.registry.set_aside.has("agents", id.as_str());
+        if is_damaged {
+            let subject = Subject::Agent { id: id.clone(), before: None, after: None };
+            self.discard(subject, format!("agent {id}"), Some(id.namespace()));
+        }
+        is_damaged
     }
 }
 

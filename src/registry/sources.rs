@@ -1,6 +1,7 @@
 //! Sources, and the instances that their crawls keep up to date.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::agents::check_place;
 use super::naming::{self, Provenance};
@@ -8,8 +9,11 @@ use super::placement::{Placement, other_visibility};
 use super::{Draft, Registry, Submission};
 use crate::model::{
     Agent, AgentId, Caller, Instance, InstanceId, Owner, Problem, Reason, Referral, Role, Schedule, SourceId,
-    SourceRecord, Visibility,
+    SourceRecord, Subject, Visibility,
 };
+
+/// Instances that one commit removes. Other writes get their turn before the next ones.
+const REMOVALS_PER_WRITE: usize = 500;
 
 /// A card that a crawl fetched.
 pub struct Crawled {
@@ -65,8 +69,13 @@ impl Registry {
                 return Err(other_visibility(&agent));
             }
             // Left out, it is kept, so that the further agents of a private source never turn public unasked.
+            let earlier = match &known {
+                Some(known) => known.visibility,
+                None => draft.registry.set_aside.has("sources", &id).then_some(Visibility::Private),
+            };
             let kept = SourceRecord {
-                visibility: source.visibility.or(known.as_ref().and_then(|known| known.visibility)),
+                visibility: source.visibility.or(earlier),
+                unknown: known.as_ref().map(|known| known.unknown.clone()).unwrap_or_default(),
                 ..source
             };
             draft.set_source(&id, Some(kept.clone()));
@@ -107,25 +116,48 @@ impl Registry {
         let rule = move |draft: &mut Draft| {
             draft.attempt(Some(actor(&id)), |draft| {
                 let source = draft.source(&id).ok_or_else(|| Problem::no_source(&id))?;
-                draft.set_source(&id, Some(SourceRecord { referrals, ..source }));
-                remove_instances(draft, &id, |entry| gone.contains(entry));
-                Ok(())
+                draft.set_source(&id, Some(SourceRecord { referrals: referrals.clone(), ..source }));
+                Ok(remove_some_instances(draft, &id, |entry| gone.contains(entry)))
             })
         };
-        self.write(None, rule).await
+        self.write_until_done(None, rule).await
     }
 
+    /// The source goes last, so a failure halfway leaves one that can be deleted again, or crawled back.
     pub async fn delete_source(&self, caller: &Caller, id: SourceId) -> Result<(), Problem> {
         caller.require_somewhere(Role::Writer)?;
         let own = caller.clone();
         let rule = move |draft: &mut Draft| {
-            let source = draft.source(&id).filter(|source| own.belongs_to(&source.namespace));
-            own.require(Role::Writer, Some(&source.ok_or_else(|| Problem::no_source(&id))?.namespace))?;
-            remove_instances(draft, &id, |_| true);
+            let is_damaged = own.has(Role::Writer, None) && draft.registry.set_aside.has("sources", &id);
+            if !is_damaged {
+                let source = draft.source(&id).filter(|source| own.belongs_to(&source.namespace));
+                own.require(Role::Writer, Some(&source.ok_or_else(|| Problem::no_source(&id))?.namespace))?;
+            }
+            if !remove_some_instances(draft, &id, |_| true) {
+                return Ok(false);
+            }
+            if is_damaged {
+                draft.discard(Subject::Source { id: id.clone(), after: None }, format!("source {id}"), None);
+            }
             draft.set_source(&id, None);
-            Ok(())
+            Ok(true)
         };
-        self.write(Some(caller), rule).await
+        self.write_until_done(Some(caller), rule).await
+    }
+
+    /// Runs `rule` in one commit after another, until it returns that it is done.
+    async fn write_until_done(
+        &self,
+        actor: Option<&Caller>,
+        rule: impl Fn(&mut Draft) -> Result<bool, Problem> + Send + Sync + 'static,
+    ) -> Result<(), Problem> {
+        let rule = Arc::new(rule);
+        loop {
+            let rule = rule.clone();
+            if self.write(actor, move |draft| rule(draft)).await? {
+                return Ok(());
+            }
+        }
     }
 }
 
@@ -139,12 +171,22 @@ fn owned<'a>(agent: &'a Agent, source: &'a str) -> impl Iterator<Item = (&'a Ins
     owners.filter(move |(_, owner)| owner.source == source)
 }
 
-fn remove_instances(draft: &mut Draft, source: &str, is_gone: impl Fn(&str) -> bool) {
-    for agent in draft.crawled_from(source) {
-        for (instance, _) in owned(&agent, source).filter(|(_, owner)| is_gone(&owner.entry)) {
-            remove(draft, &agent.id, instance.id());
-        }
-    }
+/// Whether `agent`, and no other, has an instance from `source`.
+pub(super) fn supplies_only(draft: &Draft, source: &str, agent: &AgentId) -> bool {
+    let supplied = draft.crawled_from(source);
+    supplied.iter().filter(|own| owned(own, source).next().is_some()).map(|own| &own.id).eq([agent])
+}
+
+/// Returns whether none is left to remove.
+fn remove_some_instances(draft: &mut Draft, source: &str, is_gone: impl Fn(&str) -> bool) -> bool {
+    let agents = draft.crawled_from(source);
+    let mut gone = agents.iter().flat_map(|agent| {
+        owned(agent, source)
+            .filter(|(_, owner)| is_gone(&owner.entry))
+            .map(|(instance, _)| (&agent.id, instance.id()))
+    });
+    gone.by_ref().take(REMOVALS_PER_WRITE).for_each(|(agent, instance)| remove(draft, agent, instance));
+    gone.next().is_none()
 }
 
 fn remove(draft: &mut Draft, agent: &AgentId, instance: &str) {

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 
 use super::{Draft, Registry};
 use crate::access::new_secret;
-use crate::model::{Caller, Grant, Problem, Role, TokenRecord, check_label, now, sha256};
+use crate::model::{Caller, Grant, Problem, Role, Subject, TokenRecord, check_label, now, sha256};
 
 impl Registry {
     /// Returns the id, the record, and the token itself, which cannot be shown again.
@@ -49,6 +49,10 @@ impl Registry {
         let rule = move |draft: &mut Draft| {
             let missing =
                 || Problem::not_found(format_args!("token {id:?}"), "GET /v1/tokens lists the tokens.");
+            if own.has(Role::Admin, None) && draft.registry.set_aside.has("tokens", &id) {
+                draft.discard(Subject::Token { id: id.clone(), after: None }, format!("token {id}"), None);
+                return Ok(());
+            }
             draft.token(&id).filter(|token| manages(&own, token)).ok_or_else(missing)?;
             draft.set_token(&id, None);
             Ok(())

@@ -1,7 +1,6 @@
 //! The one task that changes the catalog: it commits this node's writes, follows those of other nodes, and ends leases.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -9,96 +8,175 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use super::{Draft, Registry};
 use crate::model::Reason;
+use crate::store::{self, ExpiredLease, Writing};
 
 /// Runs a rule, and returns what answers its caller once the batch is committed.
-pub type Job = Box<dyn FnOnce(&mut Draft) -> Box<dyn FnOnce() + Send> + Send>;
+pub type Job = Box<dyn FnOnce(&mut Draft) -> Answer + Send>;
+type Answer = Box<dyn FnOnce() + Send>;
 
-const LARGEST_BATCH: usize = 256;
+/// A batch takes no further job once it has this many jobs, or this many changes.
+const MOST_JOBS: usize = 256;
+const MOST_CHANGES: usize = 1000;
 const FOLLOW_EVERY: Duration = Duration::from_millis(100);
 const WATCH_LEASES_EVERY: Duration = Duration::from_millis(250);
-/// Longer than this without any node watching the leases counts as downtime, in which renewals may have failed.
+const TEST_WRITES_EVERY: Duration = Duration::from_secs(1);
+/// Longer than this without renewals being taken counts as downtime, after which every lease starts a new period.
 const DOWNTIME: Duration = Duration::from_secs(1);
 
-pub async fn run(registry: Arc<Registry>, mut queue: mpsc::Receiver<Job>) {
-    let mut ticks = tokio::time::interval(FOLLOW_EVERY);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut leases_due = Instant::now();
-    // However short the restart of a sole node was, nobody accepted renewals meanwhile.
-    let mut was_away = !registry.store.is_shared();
-    let mut queue_emptied = Instant::now();
-    loop {
-        let mut jobs = Vec::new();
-        tokio::select! {
-            _ = queue.recv_many(&mut jobs, LARGEST_BATCH) => {}
-            _ = ticks.tick() => {}
+pub struct Writer {
+    registry: Arc<Registry>,
+    queue: mpsc::Receiver<Job>,
+    /// The job that began this round, until it has run.
+    first: Option<Job>,
+    /// The answers of the jobs that have run. Dropping one tells its caller that the write failed.
+    answers: Vec<Answer>,
+    queue_emptied: Instant,
+    leases_due: Instant,
+    /// Whether this node has been unable to take renewals since it last looked after the leases.
+    was_away: bool,
+    /// Set while the database refuses writes: when to find out whether it still does.
+    write_test_due: Option<Instant>,
+}
+
+impl Writer {
+    pub fn new(registry: Arc<Registry>, queue: mpsc::Receiver<Job>) -> Self {
+        Self {
+            // However short the restart of a sole node was, nobody accepted renewals meanwhile.
+            was_away: !registry.store.is_shared(),
+            registry,
+            queue,
+            first: None,
+            answers: Vec::new(),
+            queue_emptied: Instant::now(),
+            leases_due: Instant::now(),
+            write_test_due: None,
         }
-        if queue.is_empty() {
-            queue_emptied = Instant::now();
-        }
-        // Renewals that were sent in time may be stuck in the backlog.
-        was_away |= queue_emptied.elapsed() > DOWNTIME;
-        let watch_leases = leases_due <= Instant::now() && registry.catalog.snapshot().agents.leases() > 0;
-        let round = if watch_leases || !jobs.is_empty() {
-            commit(&registry, jobs, &mut queue, watch_leases.then_some(was_away)).await
-        } else if registry.store.is_shared() || !registry.database_answers() {
-            registry.follow().await
-        } else {
-            continue;
-        };
-        let answered_before = registry.database_answers.swap(round.is_ok(), Ordering::Relaxed);
-        match round {
-            Ok(()) if !answered_before => tracing::info!("the database answers again"),
-            Ok(()) => {}
-            Err(error) => {
-                if answered_before {
-                    tracing::error!(%error, "the database does not answer; lookups go on from memory");
-                }
-                was_away = true;
-                // Those who queued meanwhile would only wait for the same failure.
-                while queue.try_recv().is_ok() {}
-                continue;
+    }
+
+    /// Ends only if a later release has written what this one cannot follow.
+    pub async fn run(mut self) {
+        let mut ticks = tokio::time::interval(FOLLOW_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                job = self.queue.recv() => self.first = job,
+                _ = ticks.tick() => {}
             }
+            match self.round().await {
+                Ok(()) => {}
+                Err(error @ store::Error::Newer(_)) => return tracing::error!("{error}"),
+                Err(error) => self.fail(&error),
+            }
+            // A commit follows the log too, and the next writes should not wait for another look at it.
+            ticks.reset();
         }
+    }
+
+    async fn round(&mut self) -> store::Result<()> {
+        let registry = self.registry.clone();
+        if self.queue.is_empty() {
+            self.queue_emptied = Instant::now();
+        }
+        let watch_leases = self.leases_due <= Instant::now()
+            && registry.catalog.snapshot().agents.leases() > 0
+            && registry.pulse.lag().is_some();
+        if watch_leases || self.first.is_some() {
+            self.commit(&registry, watch_leases).await?;
+        } else if registry.store.is_shared() || !registry.database_answers() {
+            registry.follow().await?;
+        }
+
+        if let Some(due) = self.write_test_due {
+            if due > Instant::now() {
+                return Ok(());
+            }
+            registry.store.test_write().await?;
+            self.write_test_due = None;
+        }
+        if !registry.database_answers() {
+            registry.outage.store(None);
+            tracing::info!("the database answers again, and takes writes");
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, error: &store::Error) {
+        let problem = Arc::new(error.problem());
+        let is_news =
+            self.registry.outage.swap(Some(problem.clone())).is_none_or(|old| old.detail != problem.detail);
+        match error.write_refusal() {
+            Some(cause) if is_news => tracing::error!(%error, "the database takes no writes: {cause}"),
+            None if is_news => {
+                tracing::error!(%error, "the database does not answer; lookups go on from memory")
+            }
+            _ => {}
+        }
+        if error.write_refusal().is_some() {
+            self.write_test_due = Some(Instant::now() + TEST_WRITES_EVERY);
+        } else {
+            self.registry.cluster.lose_contact();
+        }
+        self.was_away = true;
+        self.first = None;
+        self.answers.clear();
+        // Those who queued meanwhile would only wait for the same failure.
+        while self.queue.try_recv().is_ok() {}
+    }
+
+    async fn commit(&mut self, registry: &Registry, watch_leases: bool) -> store::Result<()> {
+        let mut writing = lock(registry, watch_leases).await?;
+        if !registry.is_near(writing.revision) {
+            writing.release().await?;
+            registry.follow().await?;
+            writing = lock(registry, watch_leases).await?;
+        }
+        registry.catch_up(writing.revision).await?;
+        // Read before the queue is, so that every renewal that the threads had passed on by then is in the queue.
+        let thread_lag = registry.pulse.lag().unwrap_or(Duration::MAX);
+        let mut draft = Draft::new(registry, registry.cluster.learn(writing.formats));
+        self.run_jobs(&mut draft);
         if watch_leases {
-            (leases_due, was_away) = (Instant::now() + WATCH_LEASES_EVERY, false);
+            let lag = thread_lag.max(self.queue_emptied.elapsed());
+            if self.was_away || lag.max(writing.leases_unwatched) > DOWNTIME {
+                writing.restart_leases();
+            }
+            writing.watch_leases();
+            // The renewal of a lease that ran out more recently may still be on its way through this node.
+            writing
+                .expired
+                .iter()
+                .filter(|lease| lease.overdue > lag)
+                .for_each(|lease| expire(&mut draft, lease));
+        }
+        writing.commit(&draft.changes, &draft.renewals()).await?;
+        draft.publish();
+        self.answers.drain(..).for_each(|answer| answer());
+        if watch_leases {
+            (self.leases_due, self.was_away) = (Instant::now() + WATCH_LEASES_EVERY, false);
+        }
+        Ok(())
+    }
+
+    /// Writes that came while the lock was being taken share this commit, instead of waiting for the next.
+    fn run_jobs(&mut self, draft: &mut Draft) {
+        while self.answers.len() < MOST_JOBS && draft.changes.len() < MOST_CHANGES {
+            let Some(job) = self.first.take().or_else(|| self.queue.try_recv().ok()) else {
+                self.queue_emptied = Instant::now();
+                return;
+            };
+            self.answers.push(job(draft));
         }
     }
 }
 
-/// `leases` is set in rounds that end leases, to whether they get a new period of grace in any case.
-async fn commit(
-    registry: &Registry,
-    mut jobs: Vec<Job>,
-    queue: &mut mpsc::Receiver<Job>,
-    leases: Option<bool>,
-) -> anyhow::Result<()> {
-    let mut writing = registry.store.begin().await?;
-    if !registry.is_near(writing.revision) {
-        drop(writing);
-        registry.follow().await?;
-        writing = registry.store.begin().await?;
+async fn lock(registry: &Registry, with_leases: bool) -> store::Result<Writing> {
+    if with_leases { registry.store.begin_with_leases().await } else { registry.store.begin().await }
+}
+
+fn expire(draft: &mut Draft, ExpiredLease { agent, instance, .. }: &ExpiredLease) {
+    let Some(agent) = draft.agent(agent) else { return };
+    let still_leased = agent.instance(instance).is_some_and(|instance| instance.record.ttl.is_some());
+    if still_leased && !draft.is_renewed(&agent.id, instance) {
+        draft.set_agent(Reason::Expired, &agent.id, Some(agent.without(instance, draft.now)), None);
     }
-    registry.catch_up(writing.revision).await?;
-    let expired = match leases {
-        Some(grace) => writing.watch_leases(grace || writing.leases_unwatched > DOWNTIME).await?,
-        None => Vec::new(),
-    };
-    // Writes that came while the lock was taken share this commit, instead of waiting for the next.
-    jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(LARGEST_BATCH - jobs.len()));
-    let mut draft = Draft::new(&registry.catalog, &registry.keyring);
-    let answers: Vec<_> = jobs.into_iter().map(|job| job(&mut draft)).collect();
-    for (agent, instance) in expired {
-        let Some(agent) = draft.agent(&agent) else { continue };
-        let still_leased = agent.instance(&instance).is_some_and(|instance| instance.record.ttl.is_some());
-        if still_leased && !draft.is_renewed(&agent.id, &instance) {
-            draft.set_agent(Reason::Expired, &agent.id, Some(agent.without(&instance, draft.now)), None);
-        }
-    }
-    let renewals = draft.renewals();
-    if leases.is_some() || !draft.entries.is_empty() || !renewals.is_empty() {
-        writing.commit(&draft.entries, &renewals).await?;
-    }
-    draft.publish();
-    answers.into_iter().for_each(|answer| answer());
-    Ok(())
 }

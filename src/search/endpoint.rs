@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use super::http;
+use crate::egress;
 
 /// Queries in flight. One more is answered by keywords.
 const QUEUE: usize = 32;
@@ -42,7 +43,7 @@ struct Item {
 
 impl Endpoint {
     /// `url` is the API's base, or its `embeddings` route.
-    pub fn new(url: &Url, key: Option<&str>, model: &str) -> anyhow::Result<Self> {
+    pub fn new(url: &Url, key: Option<&str>, model: &str, egress: &egress::Settings) -> anyhow::Result<Self> {
         ensure!(
             matches!(url.scheme(), "http" | "https"),
             "--embeddings-url must start with http:// or https://"
@@ -57,7 +58,7 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let client = http::client().default_headers(headers).build()?;
+        let client = http::client(egress)?.default_headers(headers).build()?;
         Ok(Self { client, url, model: model.to_owned(), queue: Semaphore::new(QUEUE) })
     }
 

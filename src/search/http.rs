@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-/// A client for addresses that the operator chose, which `egress` does not govern.
-pub fn client() -> reqwest::ClientBuilder {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the one provider built in")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    reqwest::Client::builder()
-        .user_agent(concat!("callsign/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10))
+use crate::egress::{self, Settings};
+
+/// A client for addresses that the operator chose, which the guard does not judge. It has the company CA and the
+/// proxy, but not the client certificate, which is for agents.
+pub fn client(settings: &Settings) -> anyhow::Result<reqwest::ClientBuilder> {
+    let anonymous = Settings { client_cert: None, client_key: None, ..settings.clone() };
+    Ok(egress::tls_builder(&anonymous)?.connect_timeout(Duration::from_secs(10)))
 }

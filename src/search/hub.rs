@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::http;
 use super::onnx::{Files, POOLING, TOKENIZER, WEIGHTS};
+use crate::egress;
 
 pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 
@@ -53,9 +54,9 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn new(base: &str, id: &str, cache: &Path) -> anyhow::Result<Self> {
+    pub fn new(base: &str, id: &str, cache: &Path, egress: &egress::Settings) -> anyhow::Result<Self> {
         Ok(Self {
-            client: http::client().read_timeout(Duration::from_secs(120)).build()?,
+            client: http::client(egress)?.read_timeout(Duration::from_secs(120)).build()?,
             repository: format!("{}/{id}", base.trim_end_matches('/')),
             folder: cache.join(id),
             pin: PINS.iter().find(|pin| pin.id.eq_ignore_ascii_case(id)),

@@ -36,6 +36,8 @@ pub use self::ranking::{Hit, Question, Ranking};
 pub use self::score::DEFAULT_MIN_SCORE;
 pub use self::settings::Settings;
 use crate::card::Card;
+use crate::egress;
+use crate::tasks::{Vital, spawn_vital};
 
 /// One distinct card of an agent. Numbers rise and are never used again.
 pub type DocId = u64;
@@ -73,8 +75,12 @@ pub struct Search {
 
 impl Search {
     /// Returns at once, and gets the model ready in the background. Needs a tokio runtime.
-    pub fn start(settings: &Settings, vectors: Arc<dyn VectorStore>) -> anyhow::Result<Arc<Self>> {
-        Self::start_from(settings.source()?, &settings.model, vectors)
+    pub fn start(
+        settings: &Settings,
+        egress: &egress::Settings,
+        vectors: Arc<dyn VectorStore>,
+    ) -> anyhow::Result<Arc<Self>> {
+        Self::start_from(settings.source(egress)?, &settings.model, vectors)
     }
 
     fn start_from(
@@ -88,11 +94,12 @@ impl Search {
         let indexes = Arc::new(Indexes::new(&mut writer, detail)?);
         let (words_due, due) = mpsc::sync_channel(1);
         let for_words = indexes.clone();
-        std::thread::Builder::new()
-            .name("search-words".into())
-            .spawn(move || for_words.index_words(writer, &due))?;
+        std::thread::Builder::new().name("search-words".into()).spawn(move || {
+            let _vital = Vital("the text index");
+            for_words.index_words(writer, &due);
+        })?;
         let embedding = source.map(|source| {
-            tokio::spawn(indexes.clone().index_vectors(model.to_owned(), source, vectors)).abort_handle()
+            spawn_vital("the vector index", indexes.clone().index_vectors(model.to_owned(), source, vectors))
         });
         let model = embedding.is_some().then(|| model.to_owned());
         Ok(Arc::new(Self { indexes, model, words_due, embedding }))

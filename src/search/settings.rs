@@ -10,6 +10,7 @@ use url::Url;
 use super::endpoint::Endpoint;
 use super::hub::{self, Hub};
 use super::onnx::Files;
+use crate::egress;
 
 #[derive(clap::Args, Clone, Debug)]
 #[group(id = "search")]
@@ -52,14 +53,15 @@ pub enum Source {
 }
 
 impl Settings {
-    pub(super) fn source(&self) -> anyhow::Result<Option<Source>> {
+    pub(super) fn source(&self, egress: &egress::Settings) -> anyhow::Result<Option<Source>> {
         let model = self.model.as_str();
         if let Some(url) = &self.embeddings_url {
             ensure!(
                 model != "none",
                 "--embeddings-url needs a model: set --model to its name at that endpoint"
             );
-            let endpoint = Endpoint::new(url, self.embeddings_key.as_ref().map(|key| key.0.as_str()), model)?;
+            let key = self.embeddings_key.as_ref().map(|key| key.0.as_str());
+            let endpoint = Endpoint::new(url, key, model, egress)?;
             return Ok(Some(Source::Endpoint(Arc::new(endpoint))));
         }
         if model == "none" {
@@ -80,7 +82,7 @@ impl Settings {
         )?;
         let base = std::env::var("HF_ENDPOINT").ok().filter(|base| !base.is_empty());
         let base = base.as_deref().unwrap_or("https://huggingface.co");
-        Ok(Some(Source::Hub(Hub::new(base, model, &cache.join("callsign").join("models"))?)))
+        Ok(Some(Source::Hub(Hub::new(base, model, &cache.join("callsign").join("models"), egress)?)))
     }
 }
 

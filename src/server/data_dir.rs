@@ -26,8 +26,10 @@ impl StoreSettings {
         Self { data_dir: DataDir { data_dir: Some(path.into()) }, database_url: None }
     }
 
-    pub fn location(&self) -> anyhow::Result<Location> {
-        Location::new(self.database_url.as_deref(), &self.data_dir.path()?)
+    pub fn location(&self, ca_file: Option<&Path>) -> anyhow::Result<Location> {
+        let mut location = Location::new(self.database_url.as_deref(), &self.data_dir.path()?)?;
+        ca_file.into_iter().for_each(|file| location.trust(file));
+        Ok(location)
     }
 }
 

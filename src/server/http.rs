@@ -2,18 +2,21 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use actix_web::dev::Server;
+use actix_web::middleware::from_fn;
+use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::Settings;
-use super::services::Shared;
+use super::starting::{Entrance, Loaded};
 use crate::http::{self, Route};
-use crate::interop::{self, Interop};
+use crate::interop;
 use crate::{api, ui};
 
 /// Longer than proxies keep an idle connection, so that they never send on one that is being closed.
@@ -51,15 +54,15 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
-    pub fn serve(self, settings: &Settings, services: Shared) -> anyhow::Result<Server> {
-        let interop = Interop::new(&settings.interop, &services.app)?;
+    pub fn serve(self, settings: &Settings, loaded: Loaded) -> anyhow::Result<Server> {
+        let metrics = Data::<http::Metrics>::default();
         let app = move || {
+            let (entrance, loaded) = (Rc::new(Entrance::new(loaded.clone())), loaded.clone());
+            actix_web::rt::spawn(async move { loaded.wait().await.0.registry.pulse.beat().await });
             App::new()
-                .app_data(services.app.clone())
-                .app_data(services.limiter.clone())
-                .app_data(services.metrics.clone())
-                .configure(|config| interop.provide(config))
-                .configure(|config| http::mount(config, routes(), ui::lost(), &services.metrics))
+                .app_data(metrics.clone())
+                .configure(|config| http::mount(config, routes(), ui::lost(), &metrics))
+                .wrap(from_fn(move |request, next| entrance.clone().pass(request, next)))
         };
         let server = HttpServer::new(app)
             .keep_alive(KEEP_ALIVE)

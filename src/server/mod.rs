@@ -7,6 +7,7 @@ mod logging;
 mod rounds;
 mod services;
 mod settings;
+mod starting;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -26,50 +27,58 @@ use crate::catalog::Catalog;
 use crate::discovery::crawl::{self, Crawler};
 use crate::health::Prober;
 use crate::http::Limiter;
-use crate::model::{DEFAULT_NAMESPACE, Labels, SourceRecord};
+use crate::interop::Interop;
+use crate::model::{DEFAULT_NAMESPACE, SourceRecord};
 use crate::registry::{Registry, StoredVectors};
 use crate::search::Search;
 use crate::store::Store;
-use crate::{demo, dns, egress};
+use crate::{demo, dns, egress, tasks};
 use services::{Services, Shared};
 
 /// Runs until SIGTERM or Ctrl-C.
 pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
-    logging::start(settings.log_format, &settings.log)?;
+    let _log = logging::start(settings.log_format, &settings.log)?;
     // Each waiting caller and each hanging probe holds a descriptor, and the usual soft limit is 1,024.
     rlimit::increase_nofile_limit(1 << 20).context("cannot raise the limit on open files")?;
-    let stop = stop_signal()?;
+    let mut stop = std::pin::pin!(stop_signal()?);
     let scratch =
         settings.demo.then(|| tempfile::Builder::new().prefix("callsign-demo-").tempdir()).transpose()?;
     if let Some(scratch) = &scratch {
         settings.store = StoreSettings::in_folder(scratch.path());
     }
     let data_dir = settings.store.data_dir.create()?;
-    let location = settings.store.location()?;
+    let location = settings.store.location(settings.egress.ca_file.as_deref())?;
     let store = Arc::new(Store::open(&location).await?);
     let listener = http::Listener::bind(&settings)?;
     let local_url = local_url(listener.address, settings.tls_cert.is_some());
     let admin_token =
         settings.admin_token.clone().map_or_else(|| settings.store.data_dir.admin_token(), Ok)?;
 
-    let services = assemble(&settings, store.clone(), &admin_token, listener.address, &local_url).await?;
-    let server = listener.serve(&settings, services.clone())?;
+    let (address, loaded) = (listener.address, starting::Loaded::default());
+    let server = listener.serve(&settings, loaded.clone())?;
+    let handle = server.handle();
+    let mut server = tokio::spawn(server);
+    let services = tokio::select! {
+        services = assemble(&settings, store.clone(), &admin_token, address, &local_url) => services?,
+        () = &mut stop => return Ok(()),
+    };
+    let interop = Interop::new(&settings.interop, &services.app)?;
     // After all that a wrong setting can fail, since a scheduler that is dropped buries the cause under errors.
     let mut scheduler = JobScheduler::new().await?;
     crawl::keep_crawling(services.crawler.clone(), scheduler.clone(), settings.crawl_interval);
     rounds::start(&scheduler, &services, settings.reap_after).await?;
     let fleet = if settings.demo { Some(start_demo(&services, &admin_token).await?) } else { None };
 
-    let handle = server.handle();
-    let mut server = tokio::spawn(server);
+    loaded.set((services.clone(), interop)).ok();
     settings.store.data_dir.note_url(&local_url)?;
     let token_file = settings.admin_token.is_none().then(|| data_dir.join(data_dir::ADMIN_TOKEN));
     banner::print(&services.app, &local_url, &location, token_file.as_deref(), fleet.as_ref());
 
-    tokio::select! {
-        ended = &mut server => ended?.context("the HTTP server failed")?,
-        () = stop => {}
-    }
+    let outcome = tokio::select! {
+        ended = &mut server => ended?.context("the HTTP server failed"),
+        task = tasks::first_to_end() => Err(anyhow::anyhow!("{task} has stopped, and the log says why")),
+        () = stop => Ok(()),
+    };
     tracing::info!("shutting down");
     services.catalog.close();
     handle.stop(true).await;
@@ -79,7 +88,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     }
     services.registry.leave().await;
     store.close().await;
-    Ok(())
+    outcome
 }
 
 /// Loads the catalog, and starts all that works on it except the HTTP server and the schedules.
@@ -92,7 +101,7 @@ async fn assemble(
 ) -> anyhow::Result<Shared> {
     let client = egress::Client::new(&settings.egress, address.ip().is_loopback() || settings.demo)?;
     let pinned_keys = read_key_sets(&settings.trusted_keys)?;
-    let search = Search::start(&settings.search, Arc::new(StoredVectors(store.clone())))?;
+    let search = Search::start(&settings.search, &settings.egress, Arc::new(StoredVectors(store.clone())))?;
     let catalog = Arc::new(Catalog::new(search.clone())?);
     let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
     // Otherwise the first searches would miss agents. Other nodes may keep adding cards, hence the bound.
@@ -121,14 +130,7 @@ async fn assemble(
         client,
     });
     let limiter = Data::new(Limiter::new(settings.rate.clone()));
-    Ok(Shared::new(Services {
-        app: Data::new(app),
-        limiter,
-        metrics: Data::default(),
-        registry,
-        catalog,
-        crawler,
-    }))
+    Ok(Shared::new(Services { app: Data::new(app), limiter, registry, catalog, crawler }))
 }
 
 /// How this machine reaches the node.
@@ -143,15 +145,7 @@ async fn start_demo(services: &Services, admin_token: &str) -> anyhow::Result<de
     let fleet = demo::start().await?;
     let admin = services.app.admit(Some(admin_token)).await?;
     for url in fleet.urls() {
-        let record = SourceRecord {
-            url,
-            namespace: DEFAULT_NAMESPACE.into(),
-            name: None,
-            schedule: None,
-            visibility: None,
-            labels: Labels::new(),
-            referrals: Vec::new(),
-        };
+        let record = SourceRecord { url, namespace: DEFAULT_NAMESPACE.into(), ..SourceRecord::default() };
         services.app.add_source(&admin, record).await.context("cannot crawl the demo agents on 127.0.0.1")?;
     }
     Ok(fleet)

@@ -7,14 +7,13 @@ use actix_web::web::Data;
 use crate::app::App;
 use crate::catalog::Catalog;
 use crate::discovery::crawl::Crawler;
-use crate::http::{Limiter, Metrics};
+use crate::http::Limiter;
 use crate::registry::Registry;
 
 pub struct Services {
     /// All that the doors get.
     pub app: Data<App>,
     pub limiter: Data<Limiter>,
-    pub metrics: Data<Metrics>,
     pub registry: Arc<Registry>,
     pub catalog: Arc<Catalog>,
     pub crawler: Arc<Crawler>,

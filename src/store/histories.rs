@@ -2,30 +2,57 @@
 
 use std::collections::HashMap;
 
-use sqlx::AnyConnection;
+use sqlx::Row;
 
-use super::rows::records;
+use super::damage::Stored;
 use super::{Result, Store, in_time};
-use crate::model::{AgentId, AuditEntry, InstanceId, RevisionRecord, Transition};
+use crate::model::{AgentId, AuditEntry, InstanceId, PastCardRecord, Reason, Time, Transition};
 
-const KEPT_REVISIONS: i64 = 50;
-const KEPT_TRANSITIONS: i64 = 50;
+/// Keeps the 50 newest cards of each given agent.
+pub(super) const TRIM_CARDS: &str = "DELETE FROM revisions WHERE (agent, digest) IN (SELECT agent, digest FROM \
+    (SELECT agent, digest, ROW_NUMBER() OVER (PARTITION BY agent ORDER BY seq DESC) AS age \
+     FROM revisions WHERE agent IN ({rows})) AS ranked WHERE age > 50)";
+/// Keeps the 50 newest transitions of each given instance.
+pub(super) const TRIM_TRANSITIONS: &str = "DELETE FROM transitions WHERE (agent, instance, seq) IN \
+    (SELECT agent, instance, seq FROM \
+     (SELECT agent, instance, seq, ROW_NUMBER() OVER (PARTITION BY agent, instance ORDER BY seq DESC) AS age \
+      FROM transitions WHERE (agent, instance) IN (SELECT column1, column2 FROM ({rows}) AS given)) AS ranked \
+     WHERE age > 50)";
 
 impl Store {
-    /// Newest first.
-    pub async fn revisions(&self, agent: &AgentId) -> Result<Vec<RevisionRecord>> {
-        let query = sqlx::query_scalar("SELECT record FROM revisions WHERE agent = $1 ORDER BY seq DESC")
-            .bind(agent.as_str());
-        in_time(async { records(&query.fetch_all(&self.readers).await?) }).await
+    /// The cards that an agent has had, newest first, each with the position of the change that brought it.
+    pub async fn past_cards(&self, agent: &AgentId) -> Result<Vec<(i64, PastCardRecord)>> {
+        let sql =
+            "SELECT agent || ' ' || digest, {record}, seq FROM revisions WHERE agent = $1 ORDER BY seq DESC";
+        let query = sqlx::query(self.reading(sql)).bind(agent.as_str());
+        let rows = in_time(async { Ok(query.fetch_all(&self.readers).await?) }).await?;
+        let mut found = Vec::new();
+        for (stored, row) in Stored::all("revisions", &rows)?.iter().zip(&rows) {
+            let seq = row.try_get(2)?;
+            found.extend(stored.parse_or_log().map(|record| (seq, record)));
+        }
+        Ok(found)
+    }
+
+    /// The position of the last change of an agent's visibility that the audit trail has.
+    pub async fn last_visibility_change(&self, agent: &AgentId) -> Result<Option<i64>> {
+        // The first pattern is that of the index `visibility_changes`.
+        let sql = r#"SELECT seq FROM audit WHERE record LIKE '%"action":"visibility"%' AND namespace = $1
+                     AND record LIKE $2 ORDER BY seq DESC LIMIT 1"#;
+        let subject = format!(r#"%"subject":"agent {agent}"%"#);
+        let query = sqlx::query_scalar(sql).bind(agent.namespace()).bind(subject);
+        in_time(async { Ok(query.fetch_optional(&self.readers).await?) }).await
     }
 
     /// For each instance, newest first.
     pub async fn transitions(&self, agent: &AgentId) -> Result<HashMap<InstanceId, Vec<Transition>>> {
-        let sql = "SELECT instance, record FROM transitions WHERE agent = $1 ORDER BY seq DESC";
-        let query = sqlx::query_as::<_, (String, String)>(sql).bind(agent.as_str());
+        let sql = "SELECT agent || ' ' || instance || ' ' || seq, {record}, instance FROM transitions \
+                   WHERE agent = $1 ORDER BY seq DESC";
+        let query = sqlx::query(self.reading(sql)).bind(agent.as_str());
+        let rows = in_time(async { Ok(query.fetch_all(&self.readers).await?) }).await?;
         let mut found: HashMap<InstanceId, Vec<Transition>> = HashMap::new();
-        for (instance, record) in in_time(async { Ok(query.fetch_all(&self.readers).await?) }).await? {
-            found.entry(instance.into()).or_default().push(serde_json::from_str(&record)?);
+        for (stored, row) in Stored::all("transitions", &rows)?.iter().zip(&rows) {
+            found.entry(row.try_get::<String, _>(2)?.into()).or_default().extend(stored.parse_or_log());
         }
         Ok(found)
     }
@@ -37,31 +64,24 @@ impl Store {
         before: i64,
         limit: u32,
     ) -> Result<Vec<(i64, AuditEntry)>> {
-        let sql = "SELECT seq, record FROM audit WHERE seq < $1 AND ($2 = '' OR namespace = $2) \
-                   ORDER BY seq DESC LIMIT $3";
-        let query = sqlx::query_as::<_, (i64, String)>(sql)
+        let sql = "SELECT CAST(seq AS TEXT) AS position, {record}, seq FROM audit \
+                   WHERE seq < $1 AND ($2 = '' OR namespace = $2) ORDER BY seq DESC LIMIT $3";
+        let query = sqlx::query(self.reading(sql))
             .bind(before)
             .bind(namespace.unwrap_or_default())
             .bind(i64::from(limit));
         let rows = in_time(async { Ok(query.fetch_all(&self.readers).await?) }).await?;
-        rows.into_iter().map(|(seq, record)| Ok((seq, serde_json::from_str(&record)?))).collect()
+        let entries = Stored::all("audit", &rows)?.into_iter().map(|stored| {
+            // The trail shows where it has a hole.
+            stored.parse_or_log().unwrap_or_else(|| AuditEntry {
+                at: Time::UNIX_EPOCH,
+                actor: "unknown".into(),
+                action: Reason::Updated,
+                subject: format!("damaged entry {}", stored.key),
+                namespace: None,
+                instances: Vec::new(),
+            })
+        });
+        entries.zip(&rows).map(|(entry, row)| Ok((row.try_get(2)?, entry))).collect()
     }
-}
-
-pub(super) async fn trim_revisions(connection: &mut AnyConnection, agent: &str) -> Result<()> {
-    let sql = "DELETE FROM revisions WHERE agent = $1 AND seq <= \
-               (SELECT seq FROM revisions WHERE agent = $1 ORDER BY seq DESC LIMIT 1 OFFSET $2)";
-    sqlx::query(sql).bind(agent).bind(KEPT_REVISIONS).execute(connection).await?;
-    Ok(())
-}
-
-pub(super) async fn trim_transitions(
-    connection: &mut AnyConnection,
-    agent: &str,
-    instance: &str,
-) -> Result<()> {
-    let sql = "DELETE FROM transitions WHERE agent = $1 AND instance = $2 AND seq <= \
-               (SELECT seq FROM transitions WHERE agent = $1 AND instance = $2 ORDER BY seq DESC LIMIT 1 OFFSET $3)";
-    sqlx::query(sql).bind(agent).bind(instance).bind(KEPT_TRANSITIONS).execute(connection).await?;
-    Ok(())
 }

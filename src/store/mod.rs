@@ -1,9 +1,12 @@
 //! All SQL, with one text per query for SQLite and PostgreSQL.
 
 pub mod backup;
+mod damage;
+mod formats;
 mod histories;
 mod log;
 mod open;
+mod outcome;
 mod rows;
 mod shared;
 mod snapshot;
@@ -14,20 +17,49 @@ use std::time::Duration;
 
 use sqlx::AnyPool;
 
+pub use damage::Damaged;
+pub use formats::Formats;
 pub use log::Cards;
 pub use open::Location;
-pub use write::{Entry, NewCard};
+pub use outcome::{NewCard, PendingChange};
+pub use write::{ExpiredLease, Writing};
 
-use crate::model::Problem;
+use crate::model::{Code, Format, Problem};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Database(#[from] sqlx::Error),
-    #[error("a stored record cannot be read: {0}")]
+    #[error("a record cannot be written as JSON: {0}")]
     Record(#[from] serde_json::Error),
     #[error("the database did not answer in time")]
     Timeout,
+    #[error("the database was written by a newer release of Callsign ({0}): run that release or a later one")]
+    Newer(Format),
+}
+
+impl Error {
+    /// Why a database that answers takes no writes, if this error says so.
+    pub fn write_refusal(&self) -> Option<&'static str> {
+        let Self::Database(sqlx::Error::Database(error)) = self else { return None };
+        // PostgreSQL's codes have five characters, and SQLite's extended ones fewer.
+        match &*error.code()? {
+            "53100" | "13" => Some("its disk is full"),
+            "58030" | "778" | "1034" | "4874" => {
+                Some("it cannot write to its disk, which may be full or failing")
+            }
+            "25006" | "8" => Some("it is read-only"),
+            _ => None,
+        }
+    }
+
+    /// What a caller is told.
+    pub fn problem(&self) -> Problem {
+        self.write_refusal().map_or_else(Problem::database_unavailable, |cause| {
+            let detail = format!("The database takes no writes: {cause}. Lookups go on; tell the operator.");
+            Problem::new(Code::UNAVAILABLE, detail)
+        })
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -35,7 +67,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         tracing::warn!(%error, "a database request failed");
-        Self::database_unavailable()
+        error.problem()
     }
 }
 

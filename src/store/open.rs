@@ -7,20 +7,30 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, Executor, SqlSafeStr};
+use url::Url;
 
-use super::{Store, within};
+use super::{Store, formats, within};
+use crate::model::Format;
 
 /// Description, SQLite text and PostgreSQL text. A released one is never edited.
-const MIGRATIONS: &[(&str, &str, &str)] = &[(
+type Step = (&'static str, &'static str, &'static str);
+
+/// The schema of release 0.1.0. The versions after it in `_sqlx_migrations` are formats: see [`formats`].
+const FIRST_SCHEMA: &[Step] = &[(
     "registry",
     include_str!("../../migrations/sqlite/0001_registry.sql"),
     include_str!("../../migrations/postgres/0001_registry.sql"),
 )];
-/// The version of the last migration.
-pub(super) const SCHEMA: i64 = MIGRATIONS.len() as i64;
+/// Migrations beside which older nodes run and restart. They are tracked in a table of their own, and a release
+/// ignores those that it does not know.
+const ADDITIVE: &[Step] = &[(
+    "formats and records",
+    include_str!("../../migrations/sqlite/additive/0001_formats_and_records.sql"),
+    include_str!("../../migrations/postgres/additive/0001_formats_and_records.sql"),
+)];
 
 /// `FULL` makes a commit survive a power cut, and not only the death of the process.
 const SQLITE_SESSION: &str = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
@@ -30,12 +40,14 @@ const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'; 
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; \
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// A connection that was tested on its return this recently is spared the round trip of another test.
+const JUST_TESTED: Duration = Duration::from_millis(500);
 const FIRST_CONTACT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
-    Postgres(String),
+    Postgres(Url),
 }
 
 impl Location {
@@ -44,11 +56,39 @@ impl Location {
             return Ok(Self::Sqlite(data_dir.join("callsign.db")));
         };
         match url.split_once(':') {
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(url.into())),
+            Some(("postgres" | "postgresql", _)) => {
+                Ok(Self::Postgres(url.parse().context("--database-url is no URL")?))
+            }
             Some(("sqlite", _)) if !url.contains(":memory:") => {
                 Ok(Self::Sqlite(url.parse::<SqliteConnectOptions>()?.get_filename().into()))
             }
             _ => bail!("--database-url must be postgres://USER:PASSWORD@HOST/DATABASE or sqlite://FILE"),
+        }
+    }
+
+    /// Trusts the authorities in `ca_file` besides the system's, unless PostgreSQL was given a file of its own.
+    pub fn trust(&mut self, ca_file: &Path) {
+        if self.root_certificates().is_none()
+            && let Self::Postgres(url) = self
+        {
+            url.query_pairs_mut().append_pair("sslrootcert", &ca_file.to_string_lossy());
+        }
+    }
+
+    fn root_certificates(&self) -> Option<String> {
+        let Self::Postgres(url) = self else { return None };
+        let named =
+            url.query_pairs().find(|(key, _)| ["sslrootcert", "ssl-root-cert", "ssl-ca"].contains(&&**key));
+        named.map(|(_, file)| file.into()).or_else(|| std::env::var("PGSSLROOTCERT").ok())
+    }
+
+    /// The context for a failure to connect. The driver skips a certificate behind a byte order mark, and then says
+    /// only that the server's issuer is unknown.
+    pub(super) fn cannot_open(&self) -> String {
+        let is_marked = |file: &String| std::fs::read(file).is_ok_and(|pem| pem.starts_with(b"\xef\xbb\xbf"));
+        match self.root_certificates().filter(is_marked) {
+            Some(file) => format!("cannot open {self} (save {file} without its byte order mark)"),
+            None => format!("cannot open {self}"),
         }
     }
 
@@ -58,7 +98,7 @@ impl Location {
                 let path = path.to_string_lossy();
                 (format!("sqlite:{}?mode=rwc", utf8_percent_encode(&path, NON_ALPHANUMERIC)), SQLITE_SESSION)
             }
-            Self::Postgres(url) => (url.clone(), POSTGRES_SESSION),
+            Self::Postgres(url) => (url.to_string(), POSTGRES_SESSION),
         };
         let is_remote = matches!(self, Self::Postgres(_));
         let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
@@ -68,7 +108,9 @@ impl Location {
         if is_remote {
             // The pool's own test has no time limit, so a silent connection would keep its place for good.
             pool = pool
-                .before_acquire(|connection, _| Box::pin(answers(connection)))
+                .before_acquire(|connection, about| {
+                    Box::pin(async move { Ok(about.idle_for < JUST_TESTED || answers(connection).await?) })
+                })
                 .after_release(|connection, _| Box::pin(answers(connection)));
         }
         Ok(pool
@@ -81,12 +123,24 @@ impl Location {
             .connect_lazy_with(options))
     }
 
-    fn migrator(&self) -> Migrator {
-        let migrations = MIGRATIONS.iter().zip(1..).map(|(&(description, sqlite, postgres), version)| {
+    fn migrator(&self, steps: &[Step], table: &'static str) -> Migrator {
+        let migrations = steps.iter().zip(1..).map(|(&(description, sqlite, postgres), version)| {
             let sql = if matches!(self, Self::Sqlite(_)) { sqlite } else { postgres };
             Migration::new(version, description.into(), MigrationType::Simple, sql.into_sql_str(), false)
         });
-        Migrator::with_migrations(migrations.collect())
+        let mut migrator = Migrator::with_migrations(migrations.collect());
+        migrator.set_ignore_missing(true);
+        migrator.dangerous_set_table_name(table);
+        migrator
+    }
+
+    /// Leaves a database of a later release untouched.
+    async fn migrate(&self, writers: &AnyPool) -> anyhow::Result<()> {
+        // A new database has no table to ask, and any other failure comes again in the next step.
+        let format = formats::stored(&mut *writers.acquire().await?).await;
+        format.map_or(Ok(Format::V1), formats::readable)?;
+        self.migrator(FIRST_SCHEMA, "_sqlx_migrations").run(writers).await?;
+        Ok(self.migrator(ADDITIVE, "additive_migrations").run(writers).await?)
     }
 }
 
@@ -101,10 +155,9 @@ impl std::fmt::Display for Location {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Sqlite(path) => write!(f, "SQLite at {}", path.display()),
-            Self::Postgres(url) => match url::Url::parse(url) {
-                Ok(url) => write!(f, "PostgreSQL at {}{}", url.host_str().unwrap_or("localhost"), url.path()),
-                Err(_) => f.write_str("PostgreSQL"),
-            },
+            Self::Postgres(url) => {
+                write!(f, "PostgreSQL at {}{}", url.host_str().unwrap_or("localhost"), url.path())
+            }
         }
     }
 }
@@ -116,15 +169,9 @@ impl Store {
             Location::Sqlite(path) => Some(lock(path)?),
             Location::Postgres(_) => None,
         };
-        let opening = || format!("cannot open {location}");
+        let opening = || location.cannot_open();
         let writers = location.pool(if lock.is_some() { 1 } else { 4 }).await.with_context(opening)?;
-        match location.migrator().run(&writers).await {
-            Err(MigrateError::VersionMissing(version)) => bail!(
-                "{location} was written by a newer release of Callsign (schema {version}) and is left \
-                 untouched: run that release or a later one"
-            ),
-            other => other.with_context(|| format!("cannot migrate {location}"))?,
-        }
+        location.migrate(&writers).await.with_context(opening)?;
         if lock.is_some() {
             writers.execute("PRAGMA journal_mode = WAL").await?;
         }

@@ -1,18 +1,25 @@
 //! Statements that take many rows at once, since a round trip costs more than a row.
 
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::{AnyConnection, AssertSqlSafe, Executor, Row};
 
 use super::Result;
 
-const ROWS_PER_STATEMENT: usize = 64;
+const CELLS_PER_STATEMENT: usize = 512;
+/// A [`Script`] that is longer than this is sent in parts.
+const BYTES_PER_MESSAGE: usize = 4 << 20;
 
 pub enum Cell {
     Int(i64),
     Text(Option<String>),
-    Bytes(Vec<u8>),
+    Bytes(Bytes),
 }
 
 pub fn text(value: &str) -> Cell {
@@ -27,8 +34,105 @@ pub fn json(record: &impl Serialize) -> Result<Cell> {
     Ok(Cell::Text(Some(serde_json::to_string(record)?)))
 }
 
-pub fn records<T: DeserializeOwned>(texts: &[String]) -> Result<Vec<T>> {
-    texts.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+impl Cell {
+    /// Appends the value as a PostgreSQL constant. The meaning of an `E'…'` string depends on no server setting.
+    fn quote(&self, sql: &mut String) {
+        match self {
+            Self::Int(value) => write!(sql, "{value}"),
+            Self::Text(None) => write!(sql, "NULL"),
+            Self::Text(Some(value)) => write!(sql, "E'{}'", value.replace('\\', "\\\\").replace('\'', "''")),
+            Self::Bytes(value) => write!(sql, "decode('{}', 'base64')", BASE64_STANDARD.encode(value)),
+        }
+        .expect("writing to a string does not fail");
+    }
+}
+
+/// The statements that end a transaction. In each, `{rows}` stands for a list of rows.
+#[derive(Default)]
+pub struct Script(Vec<Statement>);
+
+struct Statement {
+    sql: &'static str,
+    width: usize,
+    cells: Vec<Cell>,
+}
+
+impl Script {
+    /// Adds nothing if there is no row.
+    pub fn add<const WIDTH: usize>(
+        &mut self,
+        sql: &'static str,
+        rows: impl IntoIterator<Item = [Cell; WIDTH]>,
+    ) {
+        self.0.push(Statement { sql, width: WIDTH, cells: rows.into_iter().flatten().collect() });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|statement| statement.cells.is_empty())
+    }
+
+    /// Runs the statements one by one, which suits a database in this process.
+    pub async fn commit_locally(self, connection: &mut AnyConnection) -> Result<()> {
+        for statement in self.0 {
+            statement.run(connection).await?;
+        }
+        Ok(connection.execute("COMMIT").await.map(drop)?)
+    }
+
+    /// Sends the statements and the commit to PostgreSQL in one round trip. sqlx waits for the answer to each
+    /// statement that has parameters, so the values are written as constants.
+    pub async fn commit_remotely(self, connection: &mut AnyConnection) -> Result<()> {
+        let mut message = String::new();
+        for Statement { sql, width, cells } in &self.0 {
+            let mut rows = cells.chunks(*width).peekable();
+            while rows.peek().is_some() {
+                let mut values = String::new();
+                while let Some(row) = rows.next_if(|_| values.len() < BYTES_PER_MESSAGE) {
+                    values.push_str(if values.is_empty() { "VALUES (" } else { "),(" });
+                    for cell in row {
+                        cell.quote(&mut values);
+                        values.push(',');
+                    }
+                    values.pop();
+                }
+                values.push(')');
+                message.push_str(&sql.replace("{rows}", &values));
+                message.push(';');
+                if message.len() >= BYTES_PER_MESSAGE {
+                    connection.execute(AssertSqlSafe(std::mem::take(&mut message))).await?;
+                }
+            }
+        }
+        Ok(connection.execute(AssertSqlSafe(message + "COMMIT")).await.map(drop)?)
+    }
+}
+
+impl Statement {
+    async fn run(self, connection: &mut AnyConnection) -> Result<Vec<AnyRow>> {
+        let Self { sql, width, cells } = self;
+        let (mut found, mut cells) = (Vec::new(), cells.into_iter());
+        while cells.len() > 0 {
+            let count = cells.len().min(CELLS_PER_STATEMENT) / width;
+            let values = parameters(count, width);
+            let mut query = sqlx::query(AssertSqlSafe(sql.replace("{rows}", &values)));
+            for cell in cells.by_ref().take(count * width) {
+                query = match cell {
+                    Cell::Int(value) => query.bind(value),
+                    Cell::Text(value) => query.bind(value),
+                    Cell::Bytes(value) => query.bind(Vec::from(value)),
+                };
+            }
+            found.extend(query.fetch_all(&mut *connection).await?);
+        }
+        Ok(found)
+    }
+}
+
+/// `VALUES ($1,$2),($3,$4)` for two rows of two.
+pub fn parameters(rows: usize, width: usize) -> String {
+    let row =
+        |row: usize| (1..=width).map(|at| format!("${}", row * width + at)).collect::<Vec<_>>().join(",");
+    format!("VALUES ({})", (0..rows).map(row).collect::<Vec<_>>().join("),("))
 }
 
 /// Runs `sql` with `{rows}` standing for a list of bound rows, in as many parts as it takes.
@@ -37,24 +141,7 @@ pub async fn with_rows<const WIDTH: usize>(
     sql: &'static str,
     rows: Vec<[Cell; WIDTH]>,
 ) -> Result<Vec<AnyRow>> {
-    let mut found = Vec::new();
-    let mut rows = rows.into_iter();
-    while rows.len() > 0 {
-        let count = rows.len().min(ROWS_PER_STATEMENT);
-        let row =
-            |row: usize| (1..=WIDTH).map(|at| format!("${}", row * WIDTH + at)).collect::<Vec<_>>().join(",");
-        let places = (0..count).map(row).collect::<Vec<_>>().join("),(");
-        let mut query = sqlx::query(AssertSqlSafe(sql.replace("{rows}", &format!("VALUES ({places})"))));
-        for cell in rows.by_ref().take(count).flatten() {
-            query = match cell {
-                Cell::Int(value) => query.bind(value),
-                Cell::Text(value) => query.bind(value),
-                Cell::Bytes(value) => query.bind(value),
-            };
-        }
-        found.extend(query.fetch_all(&mut *connection).await?);
-    }
-    Ok(found)
+    Statement { sql, width: WIDTH, cells: rows.into_iter().flatten().collect() }.run(connection).await
 }
 
 /// Runs a query for `(digest, bytes)` over the given digests.
@@ -62,8 +149,12 @@ pub async fn bytes_by_digest<'a>(
     connection: &mut AnyConnection,
     sql: &'static str,
     digests: impl IntoIterator<Item = &'a str>,
-) -> Result<std::collections::HashMap<String, Vec<u8>>> {
-    use sqlx::Row;
+) -> Result<HashMap<String, Vec<u8>>> {
     let rows = digests.into_iter().map(|digest| [text(digest)]).collect();
-    with_rows(connection, sql, rows).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+    with_rows(connection, sql, rows).await?.iter().map(|row| Ok((row.try_get(0)?, bytes(row, 1)?))).collect()
+}
+
+/// The content of a column of bytes or of text.
+pub fn bytes(row: &AnyRow, at: usize) -> sqlx::Result<Vec<u8>> {
+    row.try_get(at).or_else(|_| row.try_get(at).map(String::into_bytes))
 }

@@ -3,25 +3,58 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use ring::rand::{SystemRandom, generate};
 use sqlx::AnyConnection;
 
 use super::rows::{Cell, bytes_by_digest, text, with_rows};
-use super::{Result, Store, in_time, within};
+use super::{Formats, Result, Store, in_time, within};
+use crate::model::Format;
 
 const DAY_MS: i64 = 86_400_000;
 
 impl Store {
-    /// Notes that `node` is alive, and lists the nodes that were heard from within `silence`.
-    pub async fn greet(&self, node: &str, silence: Duration) -> Result<Vec<String>> {
+    /// Notes that `node` is alive and reads this release's format. Lists the nodes that were heard from within
+    /// `silence` and can still follow the log.
+    pub async fn greet(&self, node: &str, silence: Duration) -> Result<(Vec<String>, Formats)> {
         within(self.patience(), async {
             let mut connection = self.writers.acquire().await?;
-            let now = clock(&mut connection).await?;
-            let greet =
-                "INSERT INTO nodes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at";
-            sqlx::query(greet).bind(node).bind(now).execute(&mut *connection).await?;
-            let since = now - i64::try_from(silence.as_millis()).unwrap_or_default();
-            let alive = sqlx::query_scalar("SELECT id FROM nodes WHERE seen_at > $1 ORDER BY id").bind(since);
-            Ok(alive.fetch_all(&mut *connection).await?)
+            let formats = Formats::read(&mut connection).await?;
+            let greet = "INSERT INTO nodes (id, seen_at, format) VALUES ($1, (SELECT now_ms FROM clock), $2) \
+                         ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at";
+            sqlx::query(greet).bind(node).bind(Format::OWN.0).execute(&mut *connection).await?;
+            let alive =
+                "SELECT id FROM nodes WHERE seen_at > (SELECT now_ms FROM clock) - $1 AND format >= $2";
+            let alive = sqlx::query_scalar(alive)
+                .bind(i64::try_from(silence.as_millis()).unwrap_or_default())
+                .bind(formats.stored.0);
+            Ok((alive.fetch_all(&mut *connection).await?, formats))
+        })
+        .await
+    }
+
+    /// 32 random bytes that all nodes share and backups carry. The first call with a `name` makes them.
+    #[allow(dead_code, reason = "nothing is signed yet")]
+    pub async fn secret(&self, name: &str) -> Result<Vec<u8>> {
+        let fresh: [u8; 32] =
+            generate(&SystemRandom::new()).expect("the system supplies random bytes").expose();
+        let sql = "INSERT INTO secrets VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = excluded.name \
+                   RETURNING bytes";
+        let query = sqlx::query_scalar(sql).bind(name).bind(fresh.to_vec());
+        // Reading to the end makes SQLite commit before the secret is used.
+        in_time(async { Ok(query.fetch_all(&self.writers).await?.pop().ok_or(sqlx::Error::RowNotFound)?) })
+            .await
+    }
+
+    /// Succeeds if the database has room for the largest card. A full disk may still take smaller writes.
+    pub async fn test_write(&self) -> Result<()> {
+        // Random, so that it cannot be compressed. No node reads a record this old.
+        let filler: String = std::iter::repeat_with(fastrand::alphanumeric).take(1 << 20).collect();
+        let put = "INSERT INTO observations VALUES ('room', -86400000, $1) \
+                   ON CONFLICT (subject) DO UPDATE SET record = excluded.record";
+        within(self.patience(), async {
+            sqlx::query(put).bind(filler).execute(&self.writers).await?;
+            sqlx::query("DELETE FROM observations WHERE subject = 'room'").execute(&self.writers).await?;
+            Ok(())
         })
         .await
     }
@@ -71,7 +104,7 @@ impl Store {
             let now = clock(&mut transaction).await?;
             let rows = vectors
                 .into_iter()
-                .map(|(digest, bytes)| [text(&digest), Cell::Bytes(bytes), Cell::Int(now)]);
+                .map(|(digest, bytes)| [text(&digest), Cell::Bytes(bytes.into()), Cell::Int(now)]);
             let put = "INSERT INTO vectors {rows} ON CONFLICT (digest) DO NOTHING";
             with_rows(&mut transaction, put, rows.collect()).await?;
             Ok(transaction.commit().await?)

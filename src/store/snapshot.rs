@@ -1,30 +1,37 @@
 //! Reading the whole state as it was at one revision.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::de::DeserializeOwned;
-use sqlx::{Any, Transaction};
+use sqlx::{Any, Row, Transaction};
 
+use super::damage::{Damaged, Stored};
 use super::log::{self, Cards};
 use super::{Result, Store, in_time, within};
-use crate::model::{AgentId, InstanceRecord, Revision, Slice, SourceRecord, TokenRecord};
+use crate::model::{
+    AgentId, InstanceRecord, RecordKind, Records, Revision, Slice, SourceRecord, TokenRecord,
+};
 
 const LONGEST_READ: Duration = Duration::from_secs(30);
 
-pub struct Snapshot {
+pub struct Snapshot<'a> {
     pub revision: Revision,
+    /// The rows that were left out so far.
+    pub damaged: Vec<Damaged>,
+    store: &'a Store,
     pub(super) transaction: Transaction<'static, Any>,
-    last_agent: String,
+    /// The id after which the next agents come, or `None` after the last.
+    last_agent: Option<String>,
 }
 
 impl Store {
-    pub async fn snapshot(&self) -> Result<Snapshot> {
+    pub async fn snapshot(&self) -> Result<Snapshot<'_>> {
         in_time(self.begin_snapshot()).await
     }
 
-    async fn begin_snapshot(&self) -> Result<Snapshot> {
+    async fn begin_snapshot(&self) -> Result<Snapshot<'_>> {
         let mut transaction = self.readers.begin().await?;
         if self.is_shared() {
             // SQLite's transactions are like this unasked. This one holds no lock, so it may take its time.
@@ -33,58 +40,112 @@ impl Store {
             sqlx::raw_sql(mode).execute(&mut *transaction).await?;
         }
         let revision = log::revision(&mut transaction).await?;
-        Ok(Snapshot { revision, transaction, last_agent: String::new() })
+        Ok(Snapshot {
+            revision,
+            damaged: Vec::new(),
+            store: self,
+            transaction,
+            last_agent: Some(String::new()),
+        })
     }
 }
 
-impl Snapshot {
+impl Snapshot<'_> {
     /// Some more agents, whole, with their cards. In parts, so that the originals are never all in memory.
     pub async fn next_agents(&mut self) -> Result<Option<(Vec<(AgentId, Slice)>, Cards)>> {
-        within(LONGEST_READ, self.read_agents()).await
+        let Some(after) = self.last_agent.take() else { return Ok(None) };
+        within(LONGEST_READ, self.read_agents(after)).await.map(Some)
     }
 
-    async fn read_agents(&mut self) -> Result<Option<(Vec<(AgentId, Slice)>, Cards)>> {
-        let agents: Vec<(String, String)> =
-            sqlx::query_as("SELECT id, record FROM agents WHERE id > $1 ORDER BY id LIMIT 512")
-                .bind(&self.last_agent)
-                .fetch_all(&mut *self.transaction)
-                .await?;
-        let Some((last, _)) = agents.last() else { return Ok(None) };
-        let rows: Vec<(String, String)> =
-            sqlx::query_as("SELECT agent, record FROM instances WHERE agent > $1 AND agent <= $2")
-                .bind(std::mem::replace(&mut self.last_agent, last.clone()))
-                .bind(last)
-                .fetch_all(&mut *self.transaction)
-                .await?;
-        let mut instances: HashMap<String, Vec<InstanceRecord>> = HashMap::new();
-        for (agent, record) in rows {
-            instances.entry(agent).or_default().push(serde_json::from_str(&record)?);
-        }
+    async fn read_agents(&mut self, after: String) -> Result<(Vec<(AgentId, Slice)>, Cards)> {
+        let select =
+            self.store.reading("SELECT id, {record} FROM agents WHERE id > $1 ORDER BY id LIMIT 512");
+        let rows = sqlx::query(select).bind(&after).fetch_all(&mut *self.transaction).await?;
+        let agents = Stored::all("agents", &rows)?;
+        self.last_agent = agents.last().map(|agent| agent.key.clone());
+        let mut instances = self.read_instances(&after).await?;
+
         let mut slices = Vec::new();
-        for (id, record) in agents {
-            let instances = instances.remove(&id).unwrap_or_default();
-            slices.push((
-                serde_json::from_value(id.into())?,
-                Slice { agent: serde_json::from_str(&record)?, instances },
-            ));
+        for row in agents {
+            let instances = instances.remove(&row.key).unwrap_or_default();
+            let id = serde_json::from_value(row.key.as_str().into()).map_err(|error| row.damaged(error));
+            match id.and_then(|id| Ok((id, Slice { agent: row.parse()?, instances }))) {
+                Ok(slice) => slices.push(slice),
+                Err(damaged) => self.damaged.push(damaged),
+            }
         }
+        self.damaged
+            .extend(instances.into_keys().map(|agent| Damaged::new("agents", agent, "it is missing")));
         let digests =
             slices.iter().flat_map(|(_, slice)| slice.cards()).map(|card| card.digest.as_str()).collect();
         let cards = log::cards(&mut self.transaction, digests).await?;
-        Ok(Some((slices, cards)))
+        Ok((slices, cards))
+    }
+
+    /// The instances of the agents from `after` to the last one that was read, by agent.
+    async fn read_instances(&mut self, after: &str) -> Result<BTreeMap<String, Vec<InstanceRecord>>> {
+        let query = match &self.last_agent {
+            Some(last) => {
+                let sql = "SELECT agent || ' ' || id, {record}, agent FROM instances WHERE agent > $1 AND agent <= $2";
+                sqlx::query(self.store.reading(sql)).bind(after).bind(last)
+            }
+            None => {
+                let sql = "SELECT agent || ' ' || id, {record}, agent FROM instances WHERE agent > $1";
+                sqlx::query(self.store.reading(sql)).bind(after)
+            }
+        };
+        let rows = query.fetch_all(&mut *self.transaction).await?;
+        let mut instances: BTreeMap<String, Vec<InstanceRecord>> = BTreeMap::new();
+        for (stored, row) in Stored::all("instances", &rows)?.iter().zip(&rows) {
+            match stored.parse() {
+                Ok(record) => instances.entry(row.try_get(2)?).or_default().push(record),
+                Err(damaged) => self.damaged.push(damaged),
+            }
+        }
+        Ok(instances)
     }
 
     pub async fn sources(&mut self) -> Result<Vec<(CompactString, SourceRecord)>> {
-        self.all("SELECT id, record FROM sources").await
+        self.parsed("sources", "SELECT id, {record} FROM sources").await
     }
 
     pub async fn tokens(&mut self) -> Result<Vec<(CompactString, TokenRecord)>> {
-        self.all("SELECT id, record FROM tokens").await
+        self.parsed("tokens", "SELECT id, {record} FROM tokens").await
     }
 
-    async fn all<T: DeserializeOwned>(&mut self, sql: &'static str) -> Result<Vec<(CompactString, T)>> {
-        let read = async { Ok(sqlx::query_as(sql).fetch_all(&mut *self.transaction).await?) };
-        let rows: Vec<(String, String)> = within(LONGEST_READ, read).await?;
-        rows.into_iter().map(|(id, record)| Ok((id.into(), serde_json::from_str(&record)?))).collect()
+    pub async fn records(&mut self) -> Result<Records> {
+        let mut records = Records::default();
+        for row in self.rows("records", "SELECT kind || ' ' || id, {record} FROM records").await? {
+            let (kind, id) = row.key.split_once(' ').unwrap_or_default();
+            let Some(kind) = RecordKind::named(kind) else { continue };
+            let update =
+                row.parse().and_then(|json| kind.update(id, Some(&json)).map_err(|e| row.damaged(e)));
+            records.apply(&update.unwrap_or_else(|damaged| {
+                self.damaged.push(damaged);
+                kind.stand_in(id)
+            }));
+        }
+        Ok(records)
+    }
+
+    async fn parsed<T: DeserializeOwned>(
+        &mut self,
+        table: &'static str,
+        sql: &'static str,
+    ) -> Result<Vec<(CompactString, T)>> {
+        let mut found = Vec::new();
+        for row in self.rows(table, sql).await? {
+            match row.parse() {
+                Ok(record) => found.push((row.key.into(), record)),
+                Err(damaged) => self.damaged.push(damaged),
+            }
+        }
+        Ok(found)
+    }
+
+    async fn rows(&mut self, table: &'static str, sql: &'static str) -> Result<Vec<Stored>> {
+        let query = sqlx::query(self.store.reading(sql));
+        within(LONGEST_READ, async { Stored::all(table, &query.fetch_all(&mut *self.transaction).await?) })
+            .await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::rows::{text, with_rows};
+use super::rows::text;
 use super::{Result, Store, within};
 
 const KEPT_AUDIT_ENTRIES: i64 = 1_000_000;
@@ -44,7 +44,7 @@ impl Store {
         let unused = "SELECT digest FROM cards WHERE unused_at IS NULL EXCEPT SELECT digest FROM revisions \
                       EXCEPT SELECT digest FROM instances EXCEPT SELECT last_digest FROM agents";
         let unused: Vec<String> = sqlx::query_scalar(unused).fetch_all(&mut *snapshot.transaction).await?;
-        // A node cannot load without a card that an agent names, so the mark alone is not trusted.
+        // An instance cannot be served without its card, so the mark alone is not trusted.
         let expired = "SELECT digest FROM cards WHERE unused_at < (SELECT MIN(seq) FROM changes) \
                        EXCEPT SELECT digest FROM instances EXCEPT SELECT last_digest FROM agents";
         let expired: Vec<String> = sqlx::query_scalar(expired).fetch_all(&mut *snapshot.transaction).await?;
@@ -54,19 +54,18 @@ impl Store {
         }
 
         let mut writing = self.begin().await?;
-        let connection = &mut *writing.transaction;
         let since: Vec<String> = sqlx::query_scalar("SELECT digest FROM revisions WHERE seq > $1")
             .bind(searched_at.cast_signed())
-            .fetch_all(&mut *connection)
+            .fetch_all(&mut *writing.transaction.connection)
             .await?;
         let used_again: std::collections::HashSet<String> = since.into_iter().collect();
         let unused =
             unused.iter().filter(|digest| !used_again.contains(*digest)).map(|digest| [text(digest)]);
         let mark = "UPDATE cards SET unused_at = (SELECT seq FROM registry) WHERE digest IN ({rows})";
-        with_rows(connection, mark, unused.collect()).await?;
+        writing.script.add(mark, unused);
         let delete =
             "DELETE FROM cards WHERE digest IN ({rows}) AND unused_at < (SELECT MIN(seq) FROM changes)";
-        with_rows(connection, delete, expired.iter().map(|digest| [text(digest)]).collect()).await?;
+        writing.script.add(delete, expired.iter().map(|digest| [text(digest)]));
         writing.commit(&[], &[]).await
     }
 }

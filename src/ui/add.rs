@@ -91,7 +91,7 @@ async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String
                 schedule: None,
                 visibility,
                 labels: Labels::new(),
-                referrals: Vec::new(),
+                ..SourceRecord::default()
             };
             // Adding a known source replaces its settings, and this form does not ask for all of them.
             if let Some(known) = app.source_at(caller, &record) {

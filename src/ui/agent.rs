@@ -15,7 +15,7 @@ use crate::card::signature::SignatureStatus;
 use crate::http::{HttpResult, Params, agent_id};
 use crate::views::CheckView;
 
-use crate::app::{CardRevision, Found, SourceUse, Weight};
+use crate::app::{Found, PastCard, SourceUse, Weight};
 use crate::model::{Agent, Code, Edition, Endpoint, Instance, InstanceId, Problem, Transition, now};
 
 const SHOWN_INSTANCES: usize = 50;
@@ -36,7 +36,7 @@ struct AgentPage<'a> {
     /// False while the database is away.
     has_uptime: bool,
     /// `None` while the database is away.
-    history: Option<Vec<CardRevision>>,
+    history: Option<Vec<PastCard>>,
     similar: Vec<Found>,
     /// The sources that the visitor may see.
     sources: Vec<SourceUse>,

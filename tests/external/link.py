@@ -23,6 +23,8 @@ class Link:
         self.target = postgres.port
         self.connections: set[Connection] = set()
         self.frozen = False
+        # Seconds by which every answer is delayed.
+        self.round_trip = 0.0
         # What to do to the next commit of a change: "lose the answer" or "freeze".
         self.at_commit: str | None = None
         self.loop = asyncio.new_event_loop()
@@ -87,6 +89,8 @@ class Link:
                 fault, self.at_commit, holds_change = self.at_commit, None, False
             if fault == "freeze":
                 self.freeze()
+            if sink is connection.ends[0]:
+                await asyncio.sleep(self.round_trip)
             if not connection.silent:
                 sink.write(data)
             if fault == "lose the answer":

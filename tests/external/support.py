@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -14,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 AGENTS = ROOT / "tests/external/agents"
 ENVS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "callsign-tests"
 BINARY = Path(os.environ.get("CALLSIGN_BIN", ROOT / "target/debug/callsign")).resolve()
+# The last release, as tests/external/build-released leaves it.
+RELEASED = ENVS / "released/callsign-dd71ef0"
 ADMIN = "admin-token-of-the-external-tests"
 # For the cards of nodes that run with egress off.
 NOWHERE = "http://127.0.0.1:9/"
@@ -67,9 +70,10 @@ def card(name, url, skill="echo", **more):
 
 
 class Registry:
-    """`callsign serve`, by default with egress off. A setting of None is left unset."""
+    """`callsign serve`, by default with egress off. A setting of None is left unset. `spawn` goes to Popen."""
 
-    def __init__(self, **settings):
+    def __init__(self, binary=BINARY, spawn=None, **settings):
+        self.binary, self.spawn = binary, spawn or {}
         self.folder = tempfile.TemporaryDirectory()
         self.log = Path(self.folder.name) / "log"
         self.settings = {
@@ -88,7 +92,8 @@ class Registry:
         env = {name: value for name, value in os.environ.items() if not name.startswith("CALLSIGN_")}
         env |= {f"CALLSIGN_{name.upper()}": str(value) for name, value in self.settings.items() if value is not None}
         with self.log.open("a") as log:
-            self.process = subprocess.Popen([BINARY, "serve"], env=env, stdout=subprocess.PIPE, stderr=log, text=True)
+            options = {"env": env, "stdout": subprocess.PIPE, "stderr": log, "text": True} | self.spawn
+            self.process = subprocess.Popen([self.binary, "serve"], **options)
         with self.process.stdout as output:
             banner = [output.readline().split() for _ in range(3)]
         assert banner[2], f"the server did not start: {self.log.read_text()}"
@@ -98,6 +103,16 @@ class Registry:
         # Calls as the admin.
         self.http = httpx.Client(base_url=self.url, headers=bearer(ADMIN), timeout=40, trust_env=False)
         return self
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(40) == 0
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def kill(self):
         self.process.kill()

@@ -126,7 +126,7 @@ def test_json_logs_carry_request_ids_and_no_token(start_registry):
     made = node.http.get("/v1/agents?q=confidential", headers={"X-Request-Id": 'not "plain"'})
     assert given.headers["x-request-id"] == "from-the-proxy"
     assert made.headers["x-request-id"].isdigit()
-    node.kill()
+    node.stop()
 
     log = node.log.read_text()
     lines = {line.get("request_id"): line for line in map(json.loads, log.splitlines())}

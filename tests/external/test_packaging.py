@@ -8,6 +8,7 @@ import os
 import random
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -211,3 +212,10 @@ def test_callers_behind_the_proxy_are_limited_one_by_one(start_layout):
         claims = ({"X-Forwarded-For": f"192.0.2.{n}"} for n in range(10))
         assert 429 in [greedy.get("/v1/status", headers=claim).status_code for claim in claims]
         assert modest.get("/v1/status").status_code == 200
+
+
+def test_without_anonymous_reads_the_image_serves_no_dns(start_layout):
+    layout = start_layout(CALLSIGN_ANONYMOUS_READ="false")
+    for name in NODES:
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection((layout.host(name), inner_port(name, "/tcp")), timeout=10)

@@ -2,6 +2,7 @@
 
 import json
 import select
+import shutil
 import socket
 import ssl
 import threading
@@ -9,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from support import ADMIN, bearer, card, eventually, run
+from support import ADMIN, BINARY, bearer, card, eventually, run
 
 CARD_PATH = "/.well-known/agent-card.json"
 REACHING = {"egress": "127.0.0.0/8", "probe_interval": "1s", "log": "warn,callsign=trace"}
@@ -138,6 +139,40 @@ def test_a_company_ca_is_trusted_only_when_given(start_registry, start_site, pki
     assert site.seen == misnamed.seen == []
     trusting.crawl(site.url)
     trusting.await_health("default/desk", "healthy")
+
+
+@pytest.mark.parametrize("source", ["embeddings_url", "HF_ENDPOINT"])
+def test_a_company_ca_reaches_the_source_of_the_model(start_registry, start_site, pki, monkeypatch, tmp_path, source):
+    site = start_site("server")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("HF_ENDPOINT", site.url)
+    settings = {"model": "company/model", "embeddings_url": site.url if source == "embeddings_url" else None}
+    plain = start_registry(**settings)
+    eventually(lambda: "certificate" in plain.get("/v1/status")["search"]["detail"], "the site is distrusted")
+    assert site.seen == []
+    start_registry(**settings, ca_file=pki / "ca.pem")
+    eventually(lambda: site.seen, "the site is asked")
+
+
+def test_a_company_ca_reaches_postgres(start_registry, postgres, pki, tmp_path):
+    for name, copy in [("named.pem", "server.crt"), ("named.key", "server.key")]:
+        path = shutil.copy(pki / name, postgres.folder / "data" / copy)
+        shutil.chown(path, postgres.folder.owner())
+    postgres.sql("ALTER SYSTEM SET ssl = on")
+    postgres.stop("fast")
+    postgres.start()
+    url = postgres.url.replace("127.0.0.1", "localhost") + "?sslmode=verify-full"
+    marked = tmp_path / "marked.pem"
+    marked.write_text((pki / "ca.pem").read_text(), encoding="utf-8-sig")
+    for ca_file, cause in [(None, "UnknownIssuer"), (marked, "byte order mark")]:
+        with pytest.raises(AssertionError, match=f"(?s)did not start: .*{cause}"):
+            start_registry(database_url=url, ca_file=ca_file)
+
+    start_registry(database_url=url, ca_file=pki / "ca.pem").register(card("Desk", "http://127.0.0.1:1"))
+    start_registry(database_url=f"{url}&sslrootcert={pki / 'ca.pem'}", ca_file=pki / "client.pem")
+    database = ["--database-url", url, "--ca-file", pki / "ca.pem", "--data-dir", tmp_path]
+    assert "Saved 1 agent" in run(BINARY, "backup", tmp_path / "backup", *database)
+    assert "Restored 1 agent" in run(BINARY, "restore", "--force", tmp_path / "backup", *database)
 
 
 def test_through_a_proxy_the_certificate_must_fit_the_name(start_registry, start_site, pki):

@@ -108,6 +108,12 @@ async fn carries_everything(from: Database, to: Database) {
     let vector =
         sqlx::query("INSERT INTO vectors VALUES ('d', $1, 4102444800000)").bind(vec![0u8, 255, 10, 13]);
     vector.execute(&mut connection).await.unwrap();
+    sqlx::query("INSERT INTO secrets VALUES ('k', $1)")
+        .bind(vec![0u8, 255])
+        .execute(&mut connection)
+        .await
+        .unwrap();
+    connection.execute("INSERT INTO records VALUES ('private-name', 'shop/gone', '{}')").await.unwrap();
     let observed = async || {
         let count = sqlx::query_scalar::<_, i64>("SELECT COUNT(*) FROM observations");
         count.fetch_one(&mut node.database.connect().await).await.unwrap() > 0
@@ -162,7 +168,7 @@ async fn no_table_or_column_is_left_out() {
     let mut schema = BTreeMap::<String, Vec<String>>::new();
     columns.into_iter().for_each(|(table, column)| schema.entry(table).or_default().push(column));
     // Who is running now, and what the target writes for itself.
-    schema.retain(|table, _| !["nodes", "_sqlx_migrations"].contains(&table.as_str()));
+    schema.retain(|table, _| !["nodes", "_sqlx_migrations", "additive_migrations"].contains(&table.as_str()));
     let saved = tables(&back_up(&node.database).await.1).into_iter().map(|(name, table)| (name, table.0));
     assert_eq!(Value::Object(saved.collect()), json!(schema));
 }

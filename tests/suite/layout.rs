@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// A module may use those of its own layer, and of the layers before it.
 const LAYERS: [&[&str]; 7] = [BASE, CORE, WORKERS, &["app"], &["http"], DOORS, &["demo", "server", "cli"]];
-const BASE: &[&str] = &["card", "protocol", "egress", "model", "agenda", "pool"];
+const BASE: &[&str] = &["card", "protocol", "egress", "model", "agenda", "pool", "tasks"];
 const CORE: &[&str] = &["store", "search", "catalog", "access", "registry", "views"];
 const WORKERS: &[&str] = &["discovery", "health", "webhooks"];
 const DOORS: &[&str] = &["api", "ui", "dns", "interop", "gateway"];

@@ -24,5 +24,6 @@ mod pages;
 mod permissions;
 mod register;
 mod start;
+mod stored;
 mod support;
 mod waiting;

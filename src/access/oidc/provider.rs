@@ -12,6 +12,7 @@ use url::Url;
 use super::settings::is_protected;
 use crate::card::signature::{Jwk, parse_key_set};
 use crate::model::{Code, Problem};
+use crate::tasks::spawn_vital;
 
 /// Anyone can send a token that names an unknown key, so this is what limits the load on the provider.
 const BETWEEN_FETCHES: Duration = Duration::from_secs(2);
@@ -51,7 +52,8 @@ impl Provider {
     pub fn start(issuer: String, http: reqwest::Client, refresh: Duration) -> Self {
         let (sender, knowledge) = watch::channel(Knowledge::default());
         let wanted = Arc::new(Notify::new());
-        tokio::spawn(keep_fetching(issuer.clone(), http.clone(), refresh, wanted.clone(), sender));
+        let fetching = keep_fetching(issuer.clone(), http.clone(), refresh, wanted.clone(), sender);
+        spawn_vital("the fetching of the identity provider's keys", fetching);
         Self { issuer, http, knowledge, wanted }
     }
 

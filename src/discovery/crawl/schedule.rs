@@ -13,6 +13,7 @@ use super::Crawler;
 use crate::agenda::Agenda;
 use crate::catalog::Notice;
 use crate::model::{Event, Rank, Reason, Schedule, Source, SourceId, now};
+use crate::tasks::spawn_vital;
 
 const MOST_AT_ONCE: usize = 512;
 /// At the start, overdue sources are spread this far apart, or over their interval if that is shorter.
@@ -27,8 +28,8 @@ struct Planner {
 /// Keeps every source crawled from now on. `scheduler` runs the cron schedules.
 pub fn keep_crawling(crawler: Arc<Crawler>, scheduler: JobScheduler, default_interval: Duration) {
     let planner = Arc::new(Planner { crawler, default_interval, agenda: Agenda::default() });
-    tokio::spawn(planner.clone().follow(scheduler));
-    tokio::spawn(planner.run());
+    spawn_vital("the planning of crawls", planner.clone().follow(scheduler));
+    spawn_vital("the crawler", planner.run());
 }
 
 impl Planner {

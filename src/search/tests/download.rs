@@ -25,7 +25,7 @@ fn hub(cache: &Path, revision: &'static str, weights: &'static str) -> (Hub, Arc
             _ => HttpResponse::NotFound().finish(),
         }
     });
-    (Hub::new(&base, PIN.id, cache).unwrap(), asked)
+    (Hub::new(&base, PIN.id, cache, &Default::default()).unwrap(), asked)
 }
 
 fn cached(cache: &Path) -> Vec<String> {
@@ -103,7 +103,7 @@ async fn words_serve_and_the_status_says_why_when_a_model_is_missing_or_unusable
 fn bad_settings_name_the_remedy() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().to_str().unwrap();
-    let refusal = |flags: &[&str]| settings(flags).source().err().unwrap().to_string();
+    let refusal = |flags: &[&str]| settings(flags).source(&Default::default()).err().unwrap().to_string();
     for model in [&format!("{path}/missing"), "./missing", "../up/here", "mini", ""] {
         assert!(refusal(&["--model", model]).contains("is not an existing folder"), "{model}");
     }

@@ -79,7 +79,7 @@ impl Setup {
     fn start(&self, key: &str) -> Arc<Search> {
         let settings = settings(&["--model", "toy", "--embeddings-url", &self.url, "--embeddings-key", key]);
         assert!(!format!("{settings:?}").contains(key));
-        let search = Search::start(&settings, self.store.clone()).unwrap();
+        let search = Search::start(&settings, &Default::default(), self.store.clone()).unwrap();
         put_fleet(&search);
         search
     }

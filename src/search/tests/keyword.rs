@@ -3,7 +3,8 @@
 use super::*;
 
 fn empty() -> Arc<Search> {
-    Search::start(&settings(&["--model", "none"]), Arc::new(MemoryStore::default())).unwrap()
+    Search::start(&settings(&["--model", "none"]), &Default::default(), Arc::new(MemoryStore::default()))
+        .unwrap()
 }
 
 async fn with_fleet() -> Arc<Search> {

@@ -35,7 +35,9 @@ fn write_toy_model(folder: &Path) {
 }
 
 async fn ready(model: &str) -> Arc<Search> {
-    let search = Search::start(&settings(&["--model", model]), Arc::new(MemoryStore::default())).unwrap();
+    let search =
+        Search::start(&settings(&["--model", model]), &Default::default(), Arc::new(MemoryStore::default()))
+            .unwrap();
     put_fleet(&search);
     settled(&search, Mode::Hybrid).await;
     search

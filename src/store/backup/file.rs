@@ -8,16 +8,30 @@ use ring::digest::{self, SHA256};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::inspect::inspect;
 use super::tables::{TABLES, Table};
-use crate::model::now;
-use crate::store::open::SCHEMA;
+use crate::model::{Format, now};
+use crate::store::Damaged;
 
 /// How every backup begins, whatever its version.
 pub const MAGIC: &[u8] = br#"{"format":"callsign-backup","#;
-const VERSION: u32 = 1;
+/// Version 2 added the tables `records` and `secrets`.
+const VERSION: u32 = 2;
 
-/// Rows by table.
-pub type Counts = BTreeMap<&'static str, u64>;
+/// What a backup holds.
+#[derive(Default)]
+pub struct Contents {
+    /// Rows by table.
+    pub counts: BTreeMap<&'static str, u64>,
+    pub damaged: Vec<Damaged>,
+}
+
+impl Contents {
+    pub(super) fn note(&mut self, table: &Table, cells: &[Value]) {
+        *self.counts.entry(table.name).or_default() += 1;
+        self.damaged.extend(inspect(table, cells));
+    }
+}
 
 pub struct Writer<W> {
     output: W,
@@ -25,12 +39,12 @@ pub struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn begin(output: W) -> std::io::Result<Self> {
+    pub fn begin(output: W, format: Format) -> std::io::Result<Self> {
         let mut writer = Self { output, checksum: digest::Context::new(&SHA256) };
         writer.line(&json!({
             "format": "callsign-backup",
             "version": VERSION,
-            "schema": SCHEMA,
+            "schema": format.0,
             "release": env!("CARGO_PKG_VERSION"),
             "createdAt": now(),
         }))?;
@@ -79,7 +93,8 @@ pub struct Reader<R> {
     line: Vec<u8>,
     number: u64,
     table: Option<&'static Table>,
-    pub counts: Counts,
+    /// The format of the store that was backed up.
+    pub format: Format,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -90,13 +105,14 @@ impl<R: BufRead> Reader<R> {
         );
         let checksum = digest::Context::new(&SHA256);
         let mut reader =
-            Self { input, checksum, line: Vec::new(), number: 0, table: None, counts: Counts::new() };
+            Self { input, checksum, line: Vec::new(), number: 0, table: None, format: Format::V1 };
         let Header { version, schema } = reader.next_line()?;
         ensure!(
-            version <= VERSION && schema <= SCHEMA,
+            version <= VERSION && Format(schema) <= Format::OWN,
             "a newer release of Callsign wrote it (format {version}, schema {schema}): restore it with that \
              release or a later one"
         );
+        reader.format = Format(schema);
         Ok(reader)
     }
 
@@ -107,7 +123,6 @@ impl<R: BufRead> Reader<R> {
                 Line::Row(cells) => {
                     let table = self.table.filter(|table| table.columns.len() == cells.len());
                     let table = table.with_context(|| self.damage())?;
-                    *self.counts.entry(table.name).or_default() += 1;
                     return Ok(Some((table, cells)));
                 }
                 Line::Heading { table, columns } => {

@@ -8,9 +8,11 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Executor};
 
-use super::file::{Counts, Reader};
+use super::file::{Contents, Reader};
 use super::tables::{Kind, TABLES, Table};
-use crate::store::Store;
+use crate::model::Format;
+use crate::store::rows::{parameters, with_rows};
+use crate::store::{Formats, Store, formats};
 
 /// A row may hold a card of 1 MiB, so this also bounds the memory.
 const ROWS_PER_STATEMENT: usize = 64;
@@ -23,7 +25,7 @@ pub fn check(input: impl BufRead) -> anyhow::Result<()> {
 }
 
 /// Refuses a store that has ever been written to, unless `force` is set.
-pub async fn restore(store: &Store, input: impl BufRead, force: bool) -> anyhow::Result<Counts> {
+pub async fn restore(store: &Store, input: impl BufRead, force: bool) -> anyhow::Result<Contents> {
     let mut file = Reader::begin(input)?;
     let mut transaction = store.writers.begin().await?;
     if store.is_shared() {
@@ -41,16 +43,27 @@ pub async fn restore(store: &Store, input: impl BufRead, force: bool) -> anyhow:
         changes == 0 || force,
         "it holds a registry already. Restore into an empty one, or give --force to replace all that it holds"
     );
+    let common = Formats::read(&mut transaction).await?.common;
+    ensure!(
+        file.format <= common,
+        "the backup is in {}, and a node that reads only {common} ran on it within the last 60 s. Stop that node",
+        file.format
+    );
+    transaction.execute("DELETE FROM _sqlx_migrations WHERE version > 1").await?;
+    if file.format > Format::V1 {
+        with_rows(&mut transaction, formats::RAISE, vec![formats::fence(file.format)]).await?;
+    }
     for table in TABLES {
         transaction.execute(AssertSqlSafe(format!("DELETE FROM {}", table.name))).await?;
     }
 
-    let (mut current, mut rows) = (&TABLES[0], Vec::new());
+    let (mut current, mut rows, mut contents) = (&TABLES[0], Vec::new(), Contents::default());
     while let Some((table, row)) = file.next_row()? {
         if table.name != current.name || rows.len() == ROWS_PER_STATEMENT {
             insert(&mut transaction, current, std::mem::take(&mut rows)).await?;
             current = table;
         }
+        contents.note(table, &row);
         rows.push(row);
     }
     insert(&mut transaction, current, rows).await?;
@@ -61,18 +74,15 @@ pub async fn restore(store: &Store, input: impl BufRead, force: bool) -> anyhow:
         sqlx::query("UPDATE registry SET store_id = $1, leases_watched_at = 0").bind(fastrand::i64(1..));
     ensure!(renew.execute(&mut *transaction).await?.rows_affected() == 1, "the backup holds no registry");
     transaction.commit().await?;
-    Ok(file.counts)
+    Ok(contents)
 }
 
 async fn insert(connection: &mut AnyConnection, table: &Table, rows: Vec<Vec<Value>>) -> anyhow::Result<()> {
     if rows.is_empty() {
         return Ok(());
     }
-    let width = table.columns.len();
-    let row =
-        |row: usize| (1..=width).map(|at| format!("${}", row * width + at)).collect::<Vec<_>>().join(",");
-    let places = (0..rows.len()).map(row).collect::<Vec<_>>().join("),(");
-    let sql = format!("INSERT INTO {} ({}) VALUES ({places})", table.name, table.column_names().join(", "));
+    let values = parameters(rows.len(), table.columns.len());
+    let sql = format!("INSERT INTO {} ({}) {values}", table.name, table.column_names().join(", "));
     let mut query = sqlx::query(AssertSqlSafe(sql));
     for (cell, (_, kind)) in rows.into_iter().flatten().zip(table.columns.iter().cycle()) {
         query = match kind {

@@ -38,6 +38,8 @@ pub const TABLES: &[Table] = &[
     table("audit", &[("seq", Int), ("namespace", Text), ("record", Text)]),
     table("observations", &[("subject", Text), ("written_at", Int), ("record", Text)]),
     table("vectors", &[("digest", Text), ("bytes", Bytes), ("used_at", Int)]),
+    table("records", &[("kind", Text), ("id", Text), ("record", Text)]),
+    table("secrets", &[("name", Text), ("bytes", Bytes)]),
 ];
 
 const fn table(name: &'static str, columns: &'static [(&'static str, Kind)]) -> Table {
@@ -45,6 +47,10 @@ const fn table(name: &'static str, columns: &'static [(&'static str, Kind)]) -> 
 }
 
 impl Table {
+    pub fn is_additive(&self) -> bool {
+        matches!(self.name, "records" | "secrets")
+    }
+
     pub fn column_names(&self) -> Vec<&'static str> {
         self.columns.iter().map(|&(name, _)| name).collect()
     }
