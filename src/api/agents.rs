@@ -13,8 +13,11 @@ use crate::http::{
     HttpResult, Params, Reader, SharedApp, Writer, agent_id, created_or_ok, encode, no_content, ok_encoded,
     read_body, read_json,
 };
-use crate::model::{Agent, AgentId, Caller, Labels, Problem, Revision, Visibility, period};
-use crate::views::{AgentDetail, AgentItem};
+use crate::model::{
+    Agent, AgentId, AgentPatch, Caller, EndpointUrl, Labels, ProbeMode, Problem, Revision, Update,
+    Visibility, period,
+};
+use crate::views::{AgentDetail, AgentItem, OverlayView, ProbeView};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -84,6 +87,8 @@ struct Receipt<'a> {
         ("label" = Option<Vec<String>>, Query, description = "`key=value`"),
         ("visibility" = Option<Visibility>, Query, description = "Kept if left out; `public` for a new agent"),
         ("source" = Option<String>, Query, description = "Where the card came from, as a base for its addresses"),
+        ("endpoint" = Option<String>, Query, description = "Where the agent really answers: an origin for all its HTTP interfaces, or a URL with a path for the first"),
+        ("probe" = Option<ProbeMode>, Query, description = "How the agent is probed. Kept if left out"),
     ),
     request_body = CardBody,
     responses(
@@ -105,6 +110,8 @@ pub async fn register(
         ttl: params.with("ttl", period)?,
         labels: labels(&mut params)?,
         visibility: params.get("visibility")?,
+        endpoint: params.get::<String>("endpoint")?.as_deref().map(EndpointUrl::from_field).transpose()?,
+        probe: params.get("probe")?,
     };
     let source = params.with("source", source_url)?;
     params.finish()?;
@@ -151,12 +158,32 @@ async fn detail(app: &App, agent: Arc<Agent>, caller: Arc<Caller>) -> HttpResult
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct AgentChange {
-    visibility: Visibility,
+    visibility: Option<Visibility>,
+    #[serde(default)]
+    #[schema(value_type = Option<ProbeView>)]
+    probe: Update<ProbeView>,
+    #[serde(default)]
+    #[schema(value_type = Option<OverlayView>)]
+    overlay: Update<OverlayView>,
 }
 
-/// Change an agent's visibility
+impl TryFrom<AgentChange> for AgentPatch {
+    type Error = Problem;
+
+    fn try_from(change: AgentChange) -> Result<Self, Problem> {
+        Ok(Self {
+            visibility: change.visibility,
+            probe: change.probe.try_map(TryInto::try_into)?,
+            overlay: change.overlay.map(Into::into),
+        })
+    }
+}
+
+/// Change an agent
+///
+/// Each field that is given replaces the agent's whole, and `null` removes it.
 #[utoipa::path(
     patch, path = "/v1/agents/{namespace}/{name}", tag = "Registration", operation_id = "changeAgent",
     security(("token" = [])), params(AgentPath), request_body = AgentChange,
@@ -170,7 +197,7 @@ pub async fn change(
 ) -> HttpResult {
     Params::none(&request)?;
     let (id, change): (_, AgentChange) = (agent_id(&request)?, read_json(&request, body).await?);
-    detail(&app, app.set_visibility(&caller, &id, change.visibility).await?, caller).await
+    detail(&app, app.change_agent(&caller, &id, change.try_into()?).await?, caller).await
 }
 
 /// Delete an agent, with its instances and history

@@ -12,7 +12,7 @@ use crate::http::{
     HttpResult, Params, Reader, SharedApp, Writer, created_or_ok, encode, no_content, ok, ok_encoded,
     read_json, segment,
 };
-use crate::model::{AgentId, Labels, SourceRecord, Time, Visibility};
+use crate::model::{AgentId, EndpointUrl, Labels, ProbeMode, SourceRecord, Time, Visibility};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +29,10 @@ struct NewSource {
     visibility: Option<Visibility>,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     labels: Option<Labels>,
+    /// Where the agent really answers: an origin for all its HTTP interfaces, or a URL with a path for the first.
+    endpoint: Option<String>,
+    /// How its agents are probed. Kept if left out.
+    probe: Option<ProbeMode>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -44,6 +48,8 @@ struct SourceView {
     visibility: Option<Visibility>,
     #[schema(value_type = BTreeMap<String, String>)]
     labels: BTreeMap<CompactString, CompactString>,
+    endpoint: Option<String>,
+    probe: Option<ProbeMode>,
     /// The agents that have an instance from it.
     agents: Vec<AgentId>,
     #[serde(flatten)]
@@ -68,7 +74,8 @@ struct CrawlStatusView {
 
 impl From<SourceDetail> for SourceView {
     fn from(SourceDetail { source, status, agents }: SourceDetail) -> Self {
-        let SourceRecord { url, namespace, name, schedule, visibility, labels, .. } = source.record.clone();
+        let SourceRecord { url, namespace, name, schedule, visibility, labels, endpoint, probe, .. } =
+            source.record.clone();
         let status = CrawlStatusView {
             last_crawl: status.last_crawl,
             last_success: status.last_success,
@@ -84,6 +91,8 @@ impl From<SourceDetail> for SourceView {
             schedule,
             visibility,
             labels,
+            endpoint: endpoint.map(|endpoint| endpoint.as_str().into()),
+            probe,
             agents,
             status,
         }
@@ -93,7 +102,7 @@ impl From<SourceDetail> for SourceView {
 /// Add a source
 ///
 /// It is crawled now, and kept only if that finds something. Adding a known address again replaces its settings,
-/// except that a `visibility` which is left out is kept.
+/// except that a `visibility` or `probe` which is left out is kept.
 #[utoipa::path(
     post, path = "/v1/sources", tag = "Sources", operation_id = "addSource", security(("token" = [])),
     request_body = NewSource,
@@ -117,6 +126,8 @@ pub async fn add(
         schedule: new.schedule,
         visibility: new.visibility,
         labels: new.labels.unwrap_or_default(),
+        endpoint: new.endpoint.as_deref().map(EndpointUrl::from_field).transpose()?,
+        probe: new.probe,
         ..SourceRecord::default()
     };
     let (source, is_new) = app.add_source(&caller, record).await?;

@@ -8,7 +8,9 @@ use futures_util::future::join_all;
 use url::Url;
 
 use super::App;
-use crate::model::{Agent, AgentId, Caller, Edition, InstanceId, Problem, Rank, SourceId, Visibility};
+use crate::model::{
+    Agent, AgentId, AgentPatch, Caller, Edition, InstanceId, ProbeMode, Problem, Rank, SourceId, Update,
+};
 use crate::registry::{Registered, Registration};
 
 impl App {
@@ -78,14 +80,19 @@ impl App {
         self.registry.deregister(caller, id, instance).await
     }
 
-    /// Returns the agent after the change.
-    pub async fn set_visibility(
+    /// Changes what an owner sets on an agent. Returns the agent after the change.
+    pub async fn change_agent(
         &self,
         caller: &Caller,
         id: &AgentId,
-        visibility: Visibility,
+        patch: AgentPatch,
     ) -> Result<Arc<Agent>, Problem> {
-        self.registry.set_visibility(caller, id.clone(), visibility).await?;
+        let stops_probes = matches!(&patch.probe, Update::Set(policy) if policy.mode == ProbeMode::Off);
+        self.registry.patch(caller, id.clone(), patch).await?;
+        if stops_probes {
+            // This sends nothing, and has the agent handed out by the time of the answer.
+            self.prober.check_now(&*self.agent(caller, id)?, None).await;
+        }
         self.agent(caller, id)
     }
 

@@ -2,6 +2,7 @@
 
 use compact_str::CompactString;
 use serde_json::Value;
+use url::Url;
 
 use super::security::{Requirement, Security};
 use super::text::{clip, fold};
@@ -59,6 +60,14 @@ pub struct Interface {
     pub tenant: Option<CompactString>,
     /// A loopback address in a card that came from another host. It would lead callers to themselves.
     pub foreign_loopback: bool,
+}
+
+impl Interface {
+    /// Its URL, if it is called over plain HTTP. gRPC is not, though its address may look so.
+    pub fn http_url(&self) -> Option<Url> {
+        let is_http = |url: &Url| matches!(url.scheme(), "http" | "https") && self.binding != Binding::Grpc;
+        Url::parse(&self.url).ok().filter(is_http)
+    }
 }
 
 /// How calls are carried to an interface.

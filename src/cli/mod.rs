@@ -1,5 +1,6 @@
 //! The command line. Apart from `serve`, `validate`, `backup` and `restore`, it is a client of the REST API.
 
+mod amend;
 mod announce;
 mod backup;
 mod client;

@@ -7,6 +7,7 @@ use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Map, Value, json};
 
+use super::amend::{OverlayFlags, Reach};
 use super::client::{Client, Connection};
 use super::output::{self, Format, items, text};
 use crate::card::MAX_BYTES;
@@ -42,13 +43,16 @@ impl Place {
     }
 
     /// The request that adds `url` as a source for this place.
-    pub fn crawl(&self, client: &Client, url: &str, schedule: Option<&str>) -> RequestBuilder {
+    pub fn crawl(&self, client: &Client, url: &str, schedule: Option<&str>, reach: &Reach) -> RequestBuilder {
         let labels: Map<String, Value> =
             self.label.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
-        client.request(Method::POST, "/v1/sources").json(&json!({
+        let mut source = json!(reach);
+        let place = json!({
             "url": url, "namespace": self.namespace, "name": self.name,
             "visibility": self.visibility, "labels": labels, "schedule": schedule,
-        }))
+        });
+        place.as_object().into_iter().flatten().for_each(|(field, value)| source[field] = value.clone());
+        client.request(Method::POST, "/v1/sources").json(&source)
     }
 }
 
@@ -94,6 +98,10 @@ pub struct Args {
     #[arg(long)]
     schedule: Option<String>,
     #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    overlay: OverlayFlags,
+    #[command(flatten)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
@@ -109,8 +117,12 @@ impl Args {
                     "--{flag} is for a file; for a running agent with a lease, use `callsign announce`"
                 );
             }
-            let request = self.place.crawl(&client, &self.card, self.schedule.as_deref());
-            return self.format.print(client.json(request).await, |source| {
+            let request = self.place.crawl(&client, &self.card, self.schedule.as_deref(), &self.reach);
+            let reply = client.json(request).await;
+            if let Ok(source) = &reply {
+                self.amend(&client, items(&source["agents"])).await?;
+            }
+            return self.format.print(reply, |source| {
                 items(&source["problems"])
                     .iter()
                     .for_each(|problem| output::note(format!("warning: {}", text(problem))));
@@ -125,8 +137,12 @@ impl Args {
             });
         }
         anyhow::ensure!(self.schedule.is_none(), "--schedule is for a URL; a file is pushed once");
-        let request = self.place.push(&client, read_card(&self.card)?).query(&of_push);
-        self.format.print(client.json(request).await, |receipt| {
+        let request = self.place.push(&client, read_card(&self.card)?).query(&of_push).query(&self.reach);
+        let reply = client.json(request).await;
+        if let Ok(receipt) = &reply {
+            self.amend(&client, std::slice::from_ref(&receipt["id"])).await?;
+        }
+        self.format.print(reply, |receipt| {
             items(&receipt["warnings"])
                 .iter()
                 .for_each(|warning| output::note(output::finding(&self.card, warning)));
@@ -136,5 +152,22 @@ impl Args {
                 text(&receipt["instance"])
             ))
         })
+    }
+
+    /// Gives the overlay of the flags to the one agent that was registered.
+    async fn amend(&self, client: &Client, agents: &[Value]) -> anyhow::Result<()> {
+        match agents {
+            _ if self.overlay.is_empty() => Ok(()),
+            [agent] => {
+                let agent = text(agent);
+                let outcome = self.overlay.apply(client, &agent).await;
+                outcome.with_context(|| format!("{agent} is registered, but its overlay was not changed"))
+            }
+            _ => anyhow::bail!(
+                "the source is added, but gives {} agents, and --skill, --description and --agent-version are for one; \
+                 use PATCH /v1/agents/NAMESPACE/NAME",
+                agents.len()
+            ),
+        }
     }
 }

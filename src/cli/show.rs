@@ -38,6 +38,13 @@ fn print(agent: &Value) -> anyhow::Result<()> {
         line(format!("{label:<12}{}", field(name)))?;
     }
     line(format!("{:<12}{}", "Signature", text(&agent["signature"]["status"])))?;
+    if let Some(probe) = agent["probe"].as_object() {
+        let parts = Vec::from_iter(probe.iter().map(|(name, value)| format!("{name} {}", text(value))));
+        line(format!("{:<12}{}", "Probe", parts.join(", ")))?;
+    }
+    if let Some(overlay) = agent["overlay"].as_object() {
+        line(format!("{:<12}{}", "Overlay", Vec::from_iter(overlay.keys().cloned()).join(", ")))?;
+    }
     line("")?;
     let skill = |skill: &Value| {
         [text(&skill["id"]), text(&skill["tags"]), output::shortened(&text(&skill["description"]), 80)]

@@ -53,10 +53,13 @@ impl<'a> Records<'a> {
             return response.answer(self.kind, &self.data);
         }
         let Some(place) = Place::of(&target.endpoint().interface.url) else { return };
-        let addresses = match (&place.host, target.endpoint().check) {
-            (Site::Address(address), _) => std::slice::from_ref(address),
-            (Site::Name(_), Some(check)) => &check.addresses[..],
-            (Site::Name(_), None) => &[],
+        let probed;
+        let addresses = match &place.host {
+            Site::Address(address) => std::slice::from_ref(address),
+            Site::Name(_) => {
+                probed = target.instance.addresses(&target.endpoint());
+                &probed
+            }
         };
         match (self.kind, place.port) {
             (RecordType::SRV, Some(port)) => {

@@ -38,6 +38,7 @@ pub enum Error {
 }
 
 impl Error {
+    #[cfg(test)]
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::Forbidden(_))
     }

@@ -22,6 +22,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Error {
     #[error("HTTP {}: the server wants credentials; bind them to its host in --credentials-file", status.as_u16())]
     Protected { status: StatusCode, addresses: Vec<IpAddr> },
+    #[error("HTTP 429: alive, but it limits the rate of requests")]
+    RateLimited { retry_after: Option<Duration>, addresses: Vec<IpAddr> },
     #[error("HTTP {}, but not an MCP reply", status.as_u16())]
     NotMcp { status: StatusCode, addresses: Vec<IpAddr> },
     /// The server's own message is left out: it could echo a credential.
@@ -51,6 +53,16 @@ pub struct Session {
 impl Session {
     /// Asks `server/discover`, else shakes hands. `timeout` bounds this, and each later `list`.
     pub async fn open(client: &Client, url: &Url, timeout: Duration) -> Result<Self, Error> {
+        Self::open_as(client, url, timeout, false).await
+    }
+
+    /// With `shook_hands`, starts with the handshake that the server needed before.
+    pub async fn open_as(
+        client: &Client,
+        url: &Url,
+        timeout: Duration,
+        shook_hands: bool,
+    ) -> Result<Self, Error> {
         let mut session = Self {
             info: Value::Null,
             instructions: None,
@@ -63,7 +75,7 @@ impl Session {
             stateless: true,
             id: None,
         };
-        match session.greet(Instant::now() + timeout).await {
+        match session.greet(shook_hands, Instant::now() + timeout).await {
             Ok(()) => Ok(session),
             Err(error) => {
                 session.close().await;
@@ -107,6 +119,10 @@ impl Session {
         Err(Error::TooLong(method.into()))
     }
 
+    pub fn is_stateless(&self) -> bool {
+        self.stateless
+    }
+
     /// Frees the session on the server, if it keeps one.
     pub async fn close(mut self) {
         self.free().await;
@@ -121,27 +137,34 @@ impl Session {
         }
     }
 
-    async fn greet(&mut self, deadline: Instant) -> Result<(), Error> {
-        let refusal = match self.introduce("server/discover", json!({}), deadline).await {
+    async fn greet(&mut self, shook_hands: bool, deadline: Instant) -> Result<(), Error> {
+        let refusal = match self.greet_in(!shook_hands, deadline).await {
             Err(error @ (Error::NotMcp { .. } | Error::Failed { .. })) => error,
             outcome => return outcome,
         };
         // Some older servers open a session even for a request that they reject.
         self.protocol_version = HANDSHAKE.into();
         self.free().await;
-        self.stateless = false;
+        let outcome = self.greet_in(shook_hands, deadline).await;
+        // Only a stateless MCP server has the codes from -32022 to -32020.
+        let is_telling =
+            matches!(refusal, Error::Failed { code, .. } if shook_hands || (-32022..=-32020).contains(&code));
+        match outcome {
+            Err(Error::Failed { .. } | Error::NotMcp { .. }) if is_telling => Err(refusal),
+            outcome => outcome,
+        }
+    }
+
+    async fn greet_in(&mut self, stateless: bool, deadline: Instant) -> Result<(), Error> {
+        self.stateless = stateless;
+        if stateless {
+            self.protocol_version = STATELESS.into();
+            return self.introduce("server/discover", json!({}), deadline).await;
+        }
         self.protocol_version.clear();
         let params = json!({"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": client_info()});
-        match self.introduce("initialize", params, deadline).await {
-            Ok(()) => self.post("notifications/initialized", json!({}), deadline).await.map(drop),
-            // Only a stateless MCP server has these codes.
-            Err(Error::Failed { .. } | Error::NotMcp { .. })
-                if matches!(refusal, Error::Failed { code: -32022..=-32020, .. }) =>
-            {
-                Err(refusal)
-            }
-            Err(error) => Err(error),
-        }
+        self.introduce("initialize", params, deadline).await?;
+        self.post("notifications/initialized", json!({}), deadline).await.map(drop)
     }
 
     /// Sends either opening request, and keeps what the server says about itself.
@@ -215,6 +238,9 @@ fn result_of(method: &str, reply: &Reply) -> Result<Value, Error> {
     let (status, addresses) = (reply.status, reply.addresses.clone());
     if reply.is_protected() {
         return Err(Error::Protected { status, addresses });
+    }
+    if status == StatusCode::TOO_MANY_REQUESTS {
+        return Err(Error::RateLimited { retry_after: super::retry_after(&reply.headers), addresses });
     }
     let mut message = reply.json();
     match (message["jsonrpc"] == "2.0", message["error"]["code"].as_i64()) {

@@ -100,7 +100,6 @@ pub struct Reply {
     /// Where the redirects ended.
     pub url: Url,
     /// The status of each redirect that was followed.
-    #[allow(dead_code)]
     pub redirects: Vec<StatusCode>,
     /// The address that answered, then the name's others that are not known to fail.
     pub addresses: Vec<IpAddr>,

@@ -86,7 +86,9 @@ impl Isolation {
 /// Healthy interfaces, each on another host.
 fn witnesses(catalog: &Catalog) -> Vec<Interface> {
     let state = catalog.snapshot();
-    let instances = state.agents.shuffled().take(SEARCHED_AGENTS).flat_map(|agent| &agent.instances);
+    // An agent with a policy of its own may not want to be woken.
+    let agents = state.agents.shuffled().take(SEARCHED_AGENTS).filter(|agent| agent.record.probe.is_none());
+    let instances = agents.flat_map(|agent| &agent.instances);
     let healthy = instances
         .filter_map(|instance| instance.best_endpoint())
         .filter(|e| e.rank.health() == Health::Healthy);
@@ -114,7 +116,7 @@ async fn most_are_silent(witnesses: Vec<Interface>, client: &Client, timeout: Du
     let mut outcomes: FuturesUnordered<_> =
         witnesses.iter().map(|witness| judge(client, witness, None, timeout)).collect();
     while let Some(outcome) = outcomes.next().await {
-        if !outcome.unreachable {
+        if !outcome.is_silent() {
             let Some(fewer) = may_answer.checked_sub(1) else { return false };
             may_answer = fewer;
         }

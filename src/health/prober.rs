@@ -4,21 +4,36 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use chrono::TimeDelta;
+use foldhash::HashSet;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::examine::Examination;
 use super::isolation::Isolation;
-use super::{Outcome, Verdict, judge};
+use super::outcome::Obstacle;
+use super::pace::Pace;
+use super::repair::Candidates;
 use crate::agenda::Agenda;
 use crate::catalog::Notice;
 use crate::egress::Client;
-use crate::model::{Agent, AgentId, Check, Endpoint, Event, Instance, InstanceId, Rank, interface_key, now};
+use crate::model::{
+    Agent, AgentId, Check, Endpoint, Event, Format, Instance, InstanceId, ProbeMode, ProbePolicy, Rank, now,
+};
+use crate::protocol::a2a::{CARD_PATH, OLD_CARD_PATH};
 use crate::registry::Registry;
 use crate::tasks::spawn_vital;
 
 const FAILURES_FOR_DOWN: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+const RETRY_OWN_FAULT: Duration = Duration::from_secs(5);
+/// How long after its first probe an endpoint that has never been up may still be starting.
+const STARTING_TIME: TimeDelta = TimeDelta::seconds(30);
+const LOG_ADDRESSES_EVERY: TimeDelta = TimeDelta::hours(1);
+/// The least time between an endpoint's last probe and one that [`Prober::probe_soon`] asks for.
+const LEAST_GAP: Duration = Duration::from_secs(2);
 /// Far more than hang at once in a sound fleet. It only keeps probes from using up the file descriptors.
 const MOST_AT_ONCE: usize = 4096;
 /// At the start, endpoints are spread this far apart, or over one interval if that is shorter.
@@ -32,7 +47,10 @@ pub struct Prober {
     client: Client,
     interval: Duration,
     agenda: Agenda<Key>,
+    /// What this node probes out of turn, until it has a result that is not in doubt.
+    wanted: Mutex<HashSet<Key>>,
     isolation: Isolation,
+    warned_in_minute: AtomicU64,
     /// Probes made so far.
     pub probes: AtomicU64,
     /// How late the last one began.
@@ -41,12 +59,15 @@ pub struct Prober {
 
 impl Prober {
     pub fn start(registry: Arc<Registry>, client: Client, interval: Duration) -> Arc<Self> {
+        registry.is_probing.store(!client.is_off(), Ordering::Relaxed);
         let prober = Arc::new(Self {
             registry,
             client,
             interval,
             agenda: Agenda::default(),
+            wanted: Mutex::default(),
             isolation: Isolation::default(),
+            warned_in_minute: AtomicU64::new(0),
             probes: AtomicU64::new(0),
             delay_ms: AtomicU64::new(0),
         });
@@ -72,6 +93,21 @@ impl Prober {
         .await;
     }
 
+    /// Has an instance probed ahead of its turn, whichever node's that is. However often this is called, an endpoint is
+    /// asked at most once in two seconds.
+    #[allow(dead_code, reason = "the gateway is about to call it")]
+    pub fn probe_soon(&self, agent: &AgentId, instance: &InstanceId) {
+        let Some((_, instance)) = self.subject(&(agent.clone(), instance.clone(), 0)) else { return };
+        for key in self.keys(agent, &instance) {
+            let latest =
+                instance.endpoints().nth(key.2).and_then(|endpoint| instance.latest_check(&endpoint));
+            let age = latest.and_then(|latest| (now() - latest.at).to_std().ok()).unwrap_or(LEAST_GAP);
+            if age >= LEAST_GAP && self.wanted.lock().insert(key.clone()) {
+                self.agenda.plan(key, Instant::now());
+            }
+        }
+    }
+
     async fn follow(self: Arc<Self>) {
         let mut notices = self.registry.catalog.listen();
         while let Some(notice) = notices.recv().await {
@@ -93,12 +129,20 @@ impl Prober {
         }
     }
 
-    /// Makes the interfaces that an event brought due at once.
+    /// Makes due at once the interfaces that an event brought, returned to rotation, or put under another policy.
     fn plan_new(&self, event: &Event) {
         let Some(agent) = &event.after else { return };
-        for instance in event.entered() {
+        let has_new_policy =
+            event.before.as_ref().is_some_and(|before| before.record.probe != agent.record.probe);
+        let touched = if has_new_policy { agent.instances.iter().collect() } else { event.entered() };
+        for instance in touched {
             let earlier = event.before.as_ref().and_then(|before| before.instance(instance.id()));
-            if earlier.is_none_or(|old| old.edition.card.interfaces != instance.edition.card.interfaces) {
+            let is_as_before = |old: &Arc<Instance>| {
+                old.edition.stated_interfaces() == instance.edition.stated_interfaces()
+                    && old.record.card.base == instance.record.card.base
+                    && (!old.record.drained || instance.record.drained)
+            };
+            if has_new_policy || !earlier.is_some_and(is_as_before) {
                 self.keys(&agent.id, instance).for_each(|key| self.agenda.plan(key, Instant::now()));
             }
         }
@@ -111,9 +155,7 @@ impl Prober {
 
     /// With egress off, one last probe turns a finding from earlier days into `unknown`.
     fn is_probed(&self, endpoint: &Endpoint) -> bool {
-        endpoint.is_main
-            && !endpoint.interface.foreign_loopback
-            && (!self.client.is_off() || endpoint.check.is_some())
+        endpoint.is_main && (!self.client.is_off() || endpoint.check.is_some())
     }
 
     async fn run(self: Arc<Self>) {
@@ -127,8 +169,11 @@ impl Prober {
                 let pause = if prober.is_own(&key) {
                     prober.probe(&key).await
                 } else {
-                    prober.instance(&key).map(|_| prober.interval)
+                    prober.subject(&key).map(|_| prober.interval)
                 };
+                if pause != Some(RETRY_AFTER) {
+                    prober.wanted.lock().remove(&key);
+                }
                 prober.agenda.done(key, pause.map(|pause| began + pause));
                 drop(permit);
             });
@@ -136,89 +181,153 @@ impl Prober {
     }
 
     /// Without the database no node hears another's findings, so each probes everything. What a node withholds
-    /// it goes on probing, until that is recorded or has recovered.
+    /// it goes on probing, until that is recorded or has recovered. Each node withholds a misplaced address, and so probes it.
     fn is_own(&self, key: &Key) -> bool {
         !self.registry.database_answers()
             || self.registry.cluster.owns(&[key.0.as_str(), &key.1])
-            || self.instance(key).is_some_and(|i| i.endpoints().nth(key.2).is_some_and(|e| e.is_withheld))
+            || self.wanted.lock().contains(key)
+            || self.subject(key).is_some_and(|(_, instance)| {
+                instance
+                    .endpoints()
+                    .nth(key.2)
+                    .is_some_and(|own| own.is_withheld || instance.is_unvetted(key.2))
+            })
     }
 
-    fn instance(&self, (agent, instance, _): &Key) -> Option<Arc<Instance>> {
-        self.registry.catalog.snapshot().agents.get(agent.as_str())?.instance(instance).cloned()
+    /// The agent's policy, and the instance.
+    fn subject(&self, (agent, instance, _): &Key) -> Option<(Option<Arc<ProbePolicy>>, Arc<Instance>)> {
+        let state = self.registry.catalog.snapshot();
+        let agent = state.agents.get(agent.as_str())?;
+        Some((agent.record.probe.clone(), agent.instance(instance)?.clone()))
     }
 
     /// Probes one endpoint and records the result. Returns the time until the next probe, if there is to be one.
     async fn probe(&self, key: &Key) -> Option<Duration> {
-        let instance = self.instance(key)?;
+        let (policy, instance) = self.subject(key)?;
+        let policy = policy.as_deref().unwrap_or(&ProbePolicy::DEFAULT);
         let endpoint = instance.endpoints().nth(key.2).filter(|endpoint| self.is_probed(endpoint))?;
-        let spoke = endpoint.check.and_then(|check| check.speaks.as_deref());
-        let outcome = judge(&self.client, endpoint.interface, spoke, self.timeout()).await;
+        let may_repair = self.registry.cluster.can_write(Format::V2);
+        let candidates = may_repair.then(|| self.candidates(&instance, key.2));
+        // Until a probe has settled it, a misplaced address may be another agent's.
+        let is_suspect = policy.mode == ProbeMode::A2a
+            && endpoint.check.is_none()
+            && candidates.as_ref().is_some_and(|candidates| candidates.is_misplaced);
+        if is_suspect {
+            instance.withhold(key.2, true);
+        }
+        let (timeout, candidates) = (policy.timeout.unwrap_or(self.timeout()), candidates.as_ref());
+        let examination =
+            Examination { client: &self.client, instance: &instance, endpoint, policy, timeout, candidates };
+        let (mut check, obstacle) = examination.run().await;
         self.probes.fetch_add(1, Ordering::Relaxed);
 
-        let unreachable = outcome.unreachable;
-        let mut check =
-            check(outcome, &endpoint, instance.latest_check(&endpoint).map_or(0, |last| last.failures));
-        let falls = check.rank == Rank::Down && endpoint.check.is_some_and(|known| known.rank != Rank::Down);
+        let interval = policy.interval.unwrap_or(self.interval);
+        let is_starved = obstacle == Some(Obstacle::Local);
+        if is_starved {
+            self.warn_of_own_fault(&check);
+            return Some(interval.min(RETRY_OWN_FAULT).mul_f64(0.5 + fastrand::f64() / 2.0));
+        }
+        // A first result counts at once, except for a timeout, which a cold start explains as well.
+        let was_up = endpoint.check.is_some_and(|known| known.rank != Rank::Down);
+        let may_be_cold = endpoint.rank == Rank::Unknown && obstacle == Some(Obstacle::TimedOut);
+        let falls = check.rank == Rank::Down && (was_up || may_be_cold);
         let in_doubt = falls && check.failures < FAILURES_FOR_DOWN;
-        if falls && !in_doubt && unreachable {
+        if falls
+            && was_up
+            && !in_doubt
+            && matches!(obstacle, Some(Obstacle::Unreachable | Obstacle::TimedOut))
+        {
             check.stale = self
                 .isolation
                 .holds(&self.registry.catalog, &self.client, self.timeout(), self.interval)
                 .await;
         }
-        let pause = if in_doubt { RETRY_AFTER } else { self.pause(&check) };
-        let is_news = endpoint.check.map_or(check.rank != Rank::Unknown, |known| !known.agrees_with(&check));
+        let may_be_starting =
+            endpoint.check.is_none_or(|known| known.failures == 1 && check.at - known.at < STARTING_TIME);
+        let pace = Pace { interval, is_drained: instance.record.drained, may_be_starting };
+        let pause = if in_doubt { RETRY_AFTER } else { pace.pause(&check, obstacle) };
+
+        let counts = !in_doubt && !check.stale && is_news(&check, endpoint.check, may_repair);
+        let is_unfit = check.rank == Rank::Down || (is_suspect && check.repair.is_some());
+        instance.withhold(key.2, (counts && is_unfit) || (is_suspect && in_doubt));
         self.registry.observe_probe(&key.0, &instance, check.clone());
-        let counts = is_news && !in_doubt && !check.stale;
-        instance.withhold(key.2, counts && check.rank == Rank::Down);
-        if counts {
-            // If the database is away, the next probe finds the same news.
-            self.registry.record_check(key.0.clone(), key.1.clone(), check).await.ok();
+        // If the database is away, the next probe finds the same news.
+        let is_settled =
+            !counts || self.registry.record_check(key.0.clone(), key.1.clone(), check).await.is_ok();
+        let is_off = policy.mode == ProbeMode::Off || self.client.is_off();
+        (!is_off || !is_settled).then_some(pause)
+    }
+
+    /// A catalogue's host says nothing about where its agents run.
+    fn candidates(&self, instance: &Instance, at: usize) -> Candidates {
+        let candidates = Candidates::of(&instance.edition, at);
+        let entry =
+            instance.record.owner.as_ref().filter(|owner| !owner.entry.is_empty() && !candidates.is_empty());
+        let (Some(entry), Some(card_url)) = (entry, &instance.record.card.base) else { return candidates };
+        let catalogue =
+            self.registry.catalog.snapshot().sources.get(&entry.source).map(|it| it.record.url.clone());
+        // A source's address may lack its scheme.
+        let is_on_catalogues_host = catalogue.is_none_or(|address| {
+            address.rsplit("://").next().and_then(|rest| rest.split(['/', '?']).next())
+                == Some(card_url.authority())
+        });
+        let is_agents_own = [CARD_PATH, OLD_CARD_PATH].iter().any(|path| card_url.path().ends_with(path));
+        if is_agents_own && !is_on_catalogues_host { candidates } else { Candidates::default() }
+    }
+
+    /// Logs at most one line a minute, since such a fault strikes every probe.
+    fn warn_of_own_fault(&self, check: &Check) {
+        let minute = check.at.timestamp() as u64 / 60;
+        if self.warned_in_minute.swap(minute, Ordering::Relaxed) != minute {
+            tracing::warn!(
+                cause = check.evidence,
+                "this node cannot probe; endpoints keep their last health"
+            );
         }
-        Some(pause)
     }
 
     fn timeout(&self) -> Duration {
         self.interval.clamp(Duration::from_secs(3), Duration::from_secs(5))
     }
-
-    /// The longer an endpoint has been down, the less often it is asked. The jitter keeps probes spread out.
-    fn pause(&self, check: &Check) -> Duration {
-        let intervals = match check.failures {
-            _ if check.stale => 1,
-            ..10 => 1,
-            10..20 => 2,
-            _ => 4,
-        };
-        (self.interval * intervals).mul_f64(1.0 - 0.1 * fastrand::f64())
-    }
 }
 
-fn check(outcome: Outcome, endpoint: &Endpoint, earlier_failures: u32) -> Check {
-    let rank = match outcome.verdict {
-        Verdict::Healthy => Rank::Confirmed,
-        Verdict::Unconfirmed => Rank::Unconfirmed,
-        Verdict::Unknown => Rank::Unknown,
-        Verdict::Degraded => Rank::Degraded,
-        Verdict::Down => Rank::Down,
-    };
-    // Only an answer in A2A shows which version is spoken.
-    let shows_version = matches!(rank, Rank::Confirmed | Rank::Degraded);
-    let mut addresses = if rank == Rank::Down { Vec::new() } else { outcome.addresses };
-    addresses.sort_unstable();
-    Check {
-        interface: interface_key(endpoint.interface),
-        rank,
-        evidence: outcome.evidence,
-        latency_ms: outcome.latency.map(|latency| (latency.as_micros() / 100) as f32 / 10.0),
-        at: now(),
-        speaks: if shows_version {
-            outcome.speaks
-        } else {
-            endpoint.check.and_then(|known| known.speaks.clone())
-        },
-        addresses,
-        failures: if rank == Rank::Down { earlier_failures.saturating_add(1) } else { 0 },
-        stale: false,
+/// Whether `check` has to go into the change log. A host's new IP addresses reach DNS without that, on nodes that
+/// `read_latest` checks, so the log has to catch up with them only now and then.
+fn is_news(check: &Check, known: Option<&Check>, read_latest: bool) -> bool {
+    let Some(known) = known else { return !check.is_blank() };
+    let is_due = !read_latest || check.at - known.at > LOG_ADDRESSES_EVERY;
+    !known.agrees_with(check) || (known.addresses != check.addresses && is_due)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::model::Edition;
+
+    #[test]
+    fn rotating_addresses_reach_dns_at_once_and_the_log_once_an_hour() {
+        let card = json!({"name": "Rotor", "url": "https://rotor.example/a2a", "protocolVersion": "0.3"});
+        let record = json!({"id": "one", "card": {"digest": "0"}, "registered_at": now()});
+        let edition =
+            Edition::read(from_value(record["card"].clone()).unwrap(), card.to_string().as_bytes(), &[]);
+        let mut instance = Instance::new(from_value(record).unwrap(), Arc::new(edition.unwrap()), None);
+        let (interface, began) = (crate::model::interface_key(&instance.edition.card.interfaces[0]), now());
+        let mut logged = Vec::new();
+        for minute in 0..150 {
+            let check: Check = from_value(json!({
+                "interface": interface, "rank": "confirmed", "evidence": "", "failures": 0, "stale": false,
+                "at": began + TimeDelta::minutes(minute), "addresses": [format!("10.0.0.{minute}")],
+            }))
+            .unwrap();
+            instance.note_check(check.clone());
+            if is_news(&check, instance.record.checks.first(), true) {
+                logged.push(minute);
+                instance = instance.edited(|record| record.checks = vec![check.clone()]);
+            }
+            assert_eq!(instance.addresses(&instance.endpoints().next().unwrap()), check.addresses);
+        }
+        assert_eq!(logged, [0, 61, 122]);
     }
 }

@@ -1,10 +1,11 @@
 //! An agent: a name and its instances. A value never changes; a write makes a new one.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, CardRecord, Edition, Health, Instance, Instances, Rank, Time};
+use super::{AgentId, CardRecord, Edition, Health, Instance, Instances, Overlay, ProbePolicy, Rank, Time};
 use crate::card::{Card, Skill};
 
 words! {
@@ -28,11 +29,27 @@ pub struct AgentRecord {
     /// For an agent from another catalogue: its identifier there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identifier: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Arc<ProbePolicy>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlay: Option<Arc<Overlay>>,
     /// The card that it goes on showing while it has no instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_card: Option<Arc<CardRecord>>,
     #[serde(flatten)]
     pub unknown: super::UnknownFields,
+}
+
+impl AgentRecord {
+    /// `edition` with what the agent lays over all its cards.
+    pub fn amend(&self, edition: &Arc<Edition>) -> Arc<Edition> {
+        edition.amend(|by| by.overlay.clone_from(&self.overlay))
+    }
+
+    /// Whether [`Self::amend`] gives the same for both.
+    fn amends_like(&self, other: &Self) -> bool {
+        self.overlay == other.overlay
+    }
 }
 
 #[derive(Debug)]
@@ -53,7 +70,8 @@ impl Agent {
     pub fn new(id: AgentId, mut record: AgentRecord, instances: Instances, last: Arc<Edition>) -> Self {
         record.last_card = instances.is_empty().then(|| last.record.clone());
         let leaders = instances.leaders();
-        let shown = foremost(&leaders).map_or(last, |instance| instance.edition.clone());
+        let shown = foremost(&leaders)
+            .map_or_else(|| record.amend(&last.at(None)), |instance| instance.edition.clone());
         let rank = healthiest(&leaders).map_or(Rank::Down, |best| best.rank);
         Self { id, record, instances, shown, rank, outline: OnceLock::new() }
     }
@@ -61,6 +79,26 @@ impl Agent {
     /// The agent with another record and other instances.
     pub fn rebuilt(&self, record: AgentRecord, instances: Instances) -> Self {
         Self::new(self.id.clone(), record, instances, self.shown.clone())
+    }
+
+    /// The state that follows an edit of the record. If that changes what is laid over the cards, every instance gets a
+    /// new state too.
+    pub fn edited(&self, edit: impl FnOnce(&mut AgentRecord)) -> Self {
+        let mut record = self.record.clone();
+        edit(&mut record);
+        if record.amends_like(&self.record) {
+            return self.rebuilt(record, self.instances.clone());
+        }
+        // Replicas that shared an edition go on sharing one.
+        let mut editions = HashMap::new();
+        let amended = self.instances.iter().map(|instance| {
+            let edition = editions
+                .entry(Arc::as_ptr(&instance.edition))
+                .or_insert_with(|| record.amend(&instance.edition));
+            Arc::new(Instance::new(instance.record.clone(), edition.clone(), Some(instance)))
+        });
+        let instances = amended.collect();
+        self.rebuilt(record, instances)
     }
 
     /// The agent with `instance` in place of the one with its id.

@@ -146,8 +146,8 @@ impl Slice {
         for (at, card) in self.cards().enumerate() {
             let just_read = editions.get(card.digest.as_str()).filter(|edition| edition.record == *card);
             let edition = match just_read.or_else(|| current?.edition(card)) {
-                Some(known) => known.clone(),
-                None => Arc::new(read(card)?),
+                Some(known) => self.agent.amend(known),
+                None => self.agent.amend(&Arc::new(read(card)?)),
             };
             editions.insert(&card.digest, edition.clone());
             if let Some(record) = self.instances.get(at) {

@@ -6,6 +6,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::amendments::Amended;
 use super::{Kind, fold};
 use crate::card::signature::{self, FetchedKeys, Jwk, SignatureReport};
 use crate::card::{self, AuthKind, Binding, Card, Generation, Interface, Refusal, Warning};
@@ -39,6 +40,8 @@ pub struct Edition {
     pub size: usize,
     /// Its number in the search index, once it is there.
     pub document: OnceLock<u64>,
+    /// Present where `card` differs from the one that was read. See [`Self::amend`].
+    pub(super) amended: Option<Box<Amended>>,
 }
 
 impl Edition {
@@ -46,20 +49,40 @@ impl Edition {
         let base = record.base.as_deref();
         let reading = card::read(bytes, base)?;
         let signature = signature::verify(bytes, &reading, base, pinned, &record.keys);
-        let card = reading.card;
-        Ok(Self {
+        Ok(Self::new(record, reading.card, reading.generation, reading.warnings, signature, bytes.len()))
+    }
+
+    /// An edition of the same original that shows `card`.
+    pub(super) fn with_card(&self, card: Card, warnings: Vec<Warning>, signature: SignatureReport) -> Self {
+        Self::new(self.record.clone(), card, self.generation, warnings, signature, self.size)
+    }
+
+    fn new(
+        record: Arc<CardRecord>,
+        card: Card,
+        generation: Generation,
+        warnings: Vec<Warning>,
+        signature: SignatureReport,
+        size: usize,
+    ) -> Self {
+        Self {
             record,
-            generation: reading.generation,
-            warnings: reading.warnings,
+            generation,
+            warnings,
             signature,
             version: card::semver(&card.version),
             auth: card.auth_kinds(),
             skill_keys: keys(card.skills.iter().flat_map(|skill| [&skill.id, &skill.name])),
             tag_keys: keys(card.skills.iter().flat_map(|skill| &skill.tags)),
-            size: bytes.len(),
+            size,
             document: OnceLock::new(),
+            amended: None,
             card: Arc::new(card),
-        })
+        }
+    }
+
+    pub fn has_skill(&self, id: &str) -> bool {
+        self.card.skills.iter().any(|skill| skill.id == id)
     }
 
     pub fn kind(&self) -> Kind {

@@ -105,9 +105,13 @@ impl Need {
             updated_at: _,
             origin: _,
             identifier: _,
+            probe,
+            overlay,
             last_card: _,
             unknown: _,
         } = record;
+        self.note(probe.is_some(), Format::V2, "probe");
+        self.note(overlay.is_some(), Format::V2, "overlay");
     }
 
     fn instance(&mut self, record: &InstanceRecord) {
@@ -116,6 +120,7 @@ impl Need {
             card: _,
             labels: _,
             ttl: _,
+            endpoint,
             owner: _,
             drained: _,
             crashed_at,
@@ -125,6 +130,7 @@ impl Need {
         } = record;
         self.note(crashed_at.is_some(), Format::V2, "crashed");
         checks.iter().for_each(|check| self.check(check));
+        self.note(endpoint.is_some(), Format::V2, "endpoint");
     }
 
     fn check(&mut self, check: &Check) {
@@ -135,10 +141,14 @@ impl Need {
             latency_ms: _,
             at: _,
             speaks: _,
+            repair,
+            turned_away: _,
+            shook_hands: _,
             addresses: _,
             failures: _,
             stale: _,
         } = check;
+        self.note(repair.is_some(), Format::V2, "repair");
     }
 
     fn card(&mut self, record: &CardRecord) {
@@ -153,9 +163,13 @@ impl Need {
             schedule: _,
             visibility: _,
             labels: _,
+            endpoint,
+            probe,
             referrals: _,
             unknown: _,
         } = record;
+        self.note(endpoint.is_some(), Format::V2, "endpoint");
+        self.note(probe.is_some(), Format::V2, "probe");
     }
 
     fn token(&mut self, record: &TokenRecord) {

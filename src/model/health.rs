@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{Repair, Time};
 use crate::card::Interface;
 
 words! {
@@ -18,7 +18,8 @@ words! {
 #[serde(rename_all = "lowercase")]
 pub enum Rank {
     Confirmed,
-    /// It asked for credentials, so it is there, but may not be A2A.
+    /// Something answers there as an agent might, but not in A2A: it wants credentials, refuses the probe's
+    /// question, or passes an HTTP probe.
     Unconfirmed,
     Unknown,
     Degraded,
@@ -42,7 +43,7 @@ impl Rank {
 /// The result of one probe of one interface.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
-    /// See [`interface_key`].
+    /// The [`interface_key`] of the interface as it is stated, before any repair.
     pub interface: String,
     pub rank: Rank,
     pub evidence: String,
@@ -50,7 +51,16 @@ pub struct Check {
     pub at: Time,
     /// The protocol version that worked, where the card claims another.
     pub speaks: Option<CompactString>,
-    /// Sorted.
+    /// The address and binding that worked, where the card states others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Box<Repair>>,
+    /// It is degraded by a reply that was not A2A's own, such as a 401.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub turned_away: bool,
+    /// An MCP server needed a handshake, so the next probe starts with one. Each node finds that out for itself.
+    #[serde(skip)]
+    pub shook_hands: bool,
+    /// What the endpoint's host resolved to, sorted.
     pub addresses: Vec<IpAddr>,
     /// Failures in a row, this one included.
     pub failures: u32,
@@ -59,9 +69,19 @@ pub struct Check {
 }
 
 impl Check {
-    /// Whether callers would be told the same after either check.
+    /// Whether either check gives callers the same health, URL, binding and version.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        (self.rank, &self.speaks, &self.addresses) == (other.rank, &other.speaks, &other.addresses)
+        (self.rank, &self.speaks, &self.repair) == (other.rank, &other.speaks, &other.repair)
+    }
+
+    /// Whether the reply was the protocol's own.
+    pub fn is_confirmed(&self) -> bool {
+        matches!(self.rank, Rank::Confirmed | Rank::Degraded) && !self.turned_away
+    }
+
+    /// Whether it says no more than having no check would.
+    pub fn is_blank(&self) -> bool {
+        self.rank == Rank::Unknown && self.speaks.is_none() && self.repair.is_none()
     }
 }
 

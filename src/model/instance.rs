@@ -1,6 +1,7 @@
 //! One running copy of an agent.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use compact_str::CompactString;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{CardRecord, Check, Edition, InstanceId, Rank, SourceId, Time, interface_key};
+use super::{CardRecord, Check, Edition, EndpointUrl, InstanceId, Rank, SourceId, Time, interface_key};
 use crate::card::{Card, Interface};
 
 pub type Labels = BTreeMap<CompactString, CompactString>;
@@ -33,6 +34,9 @@ pub struct InstanceRecord {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Duration>,
+    /// Where it answers, if its owner has said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<EndpointUrl>,
     /// Absent for a pushed instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Box<Owner>>,
@@ -59,8 +63,9 @@ pub struct Owner {
 #[derive(Debug)]
 pub struct Instance {
     pub record: InstanceRecord,
+    /// Its card, with the agent's overlay and its own `endpoint` and repairs.
     pub edition: Arc<Edition>,
-    /// That of its best main interface.
+    /// The health of its best main interface.
     pub rank: Rank,
     /// One for each interface of the card.
     standings: Box<[Standing]>,
@@ -75,14 +80,17 @@ struct Standing {
     is_main: bool,
     /// Position in the record's checks.
     check: Option<u8>,
-    /// This node found it down and has not been able to record that.
+    /// See [`Instance::withhold`].
     withheld: AtomicBool,
 }
 
 /// An interface of an instance, with its health.
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint<'a> {
+    /// What is handed out.
     pub interface: &'a Interface,
+    /// The interface before any repair.
+    pub stated: &'a Interface,
     pub rank: Rank,
     /// See [`Edition::main_interfaces`].
     pub is_main: bool,
@@ -99,26 +107,36 @@ impl<'a> Endpoint<'a> {
 }
 
 impl Instance {
-    /// `earlier` is the state that this one follows. Checks of interfaces that are gone are dropped.
-    pub fn new(mut record: InstanceRecord, edition: Arc<Edition>, earlier: Option<&Self>) -> Self {
-        let interfaces = &edition.card.interfaces;
+    /// `edition` brings the agent's overlay, and the record all other amendments. `earlier` is the state that this one
+    /// follows. Checks of interfaces that are gone are dropped.
+    pub fn new(mut record: InstanceRecord, mut edition: Arc<Edition>, earlier: Option<&Self>) -> Self {
+        if edition.amendments().and_then(|by| by.endpoint.as_ref()) != record.endpoint.as_ref() {
+            edition = edition.at(record.endpoint.as_ref());
+        }
+        let stated = edition.stated_interfaces();
         let unprobed =
             |interface: &Interface| if interface.foreign_loopback { Rank::Down } else { Rank::Unknown };
-        let mut standings: Box<[Standing]> = interfaces
+        let mut standings: Box<[Standing]> = stated
             .iter()
             .map(|i| Standing { rank: unprobed(i), is_main: false, check: None, withheld: false.into() })
             .collect();
-        let mut known = std::mem::take(&mut record.checks);
+        let (mut known, mut repairs) = (std::mem::take(&mut record.checks), Vec::new());
         for at in edition.main_interfaces() {
             standings[at].is_main = true;
-            if known.is_empty() || interfaces[at].foreign_loopback {
+            if known.is_empty() {
                 continue;
             }
-            let key = interface_key(&interfaces[at]);
-            if let Some(found) = known.iter().position(|check| check.interface == key) {
-                standings[at].rank = known[found].rank;
+            let key = interface_key(&stated[at]);
+            let is_own = |check: &Check| {
+                let may_stand =
+                    !stated[at].foreign_loopback || check.repair.is_some() || check.rank == Rank::Down;
+                check.interface == key && may_stand
+            };
+            if let Some(check) = known.iter().position(is_own).map(|found| known.swap_remove(found)) {
+                standings[at].rank = check.rank;
                 standings[at].check = u8::try_from(record.checks.len()).ok();
-                record.checks.push(known.swap_remove(found));
+                repairs.extend(check.repair.as_deref().map(|repair| (at, repair.clone())));
+                record.checks.push(check);
             }
         }
         if record.crashed_at.is_some() {
@@ -127,9 +145,9 @@ impl Instance {
         record.checks.shrink_to_fit();
         record.card = edition.record.clone();
         let rank = standings.iter().filter(|s| s.is_main).map(|s| s.rank).min().unwrap_or(Rank::Down);
-        let same_interfaces = earlier.filter(|earlier| earlier.edition.card.interfaces == *interfaces);
+        let same_interfaces = earlier.filter(|earlier| earlier.edition.stated_interfaces() == stated);
         let latest = same_interfaces.map(|earlier| earlier.latest.clone()).unwrap_or_default();
-        Self { record, edition, rank, standings, latest }
+        Self { record, edition: edition.amend(|by| by.repairs = repairs), rank, standings, latest }
     }
 
     /// The state that follows an edit of the record.
@@ -146,8 +164,10 @@ impl Instance {
     /// In the card's order.
     pub fn endpoints(&self) -> impl Iterator<Item = Endpoint<'_>> {
         let withheld = |standing: &Standing| standing.withheld.load(Ordering::Relaxed);
-        self.edition.card.interfaces.iter().zip(&self.standings).map(move |(interface, standing)| Endpoint {
+        let interfaces = self.edition.card.interfaces.iter().zip(self.edition.stated_interfaces());
+        interfaces.zip(&self.standings).map(move |((interface, stated), standing)| Endpoint {
             interface,
+            stated,
             rank: standing.rank,
             is_main: standing.is_main,
             check: standing.check.map(|at| &self.record.checks[usize::from(at)]),
@@ -160,9 +180,16 @@ impl Instance {
         })
     }
 
-    /// Keeps this node from handing out the endpoint at position `at`, until the instance's next state.
+    /// Keeps this node from handing out the endpoint at position `at`, until the instance's next state. That is
+    /// for a finding that it could not record yet, and for an address that may be another agent's.
     pub fn withhold(&self, at: usize, withheld: bool) {
         self.standings[at].withheld.store(withheld, Ordering::Relaxed);
+    }
+
+    /// Whether the endpoint at position `at` has a misplaced address, on which no probe has reported yet.
+    pub fn is_unvetted(&self, at: usize) -> bool {
+        let standing = &self.standings[at];
+        standing.is_main && standing.check.is_none() && self.edition.is_misplaced(at)
     }
 
     /// The endpoint whose health the instance shows.
@@ -182,11 +209,25 @@ impl Instance {
     }
 
     pub fn latest_check(&self, endpoint: &Endpoint) -> Option<Check> {
-        let key = interface_key(endpoint.interface);
+        let key = interface_key(endpoint.stated);
         let latest = self.latest.lock();
         let candidates =
             endpoint.check.into_iter().chain(latest.iter().filter(|check| check.interface == key));
         candidates.max_by_key(|check| check.at).cloned()
+    }
+
+    /// What the endpoint's host resolved to at the latest probe. A host may change its addresses all the time, so
+    /// those in the recorded check are only what a node starts with.
+    pub fn addresses(&self, endpoint: &Endpoint) -> Vec<IpAddr> {
+        let Some(recorded) = endpoint.check else { return Vec::new() };
+        let latest = self.latest.lock();
+        let is_fresher = |check: &&Check| {
+            check.interface == recorded.interface
+                && check.at > recorded.at
+                && check.repair == recorded.repair
+                && !check.addresses.is_empty()
+        };
+        latest.iter().find(is_fresher).unwrap_or(recorded).addresses.clone()
     }
 
     /// Keeps `check` unless a newer one of its interface is known.

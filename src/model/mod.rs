@@ -39,7 +39,9 @@ macro_rules! words {
 }
 pub(crate) use words;
 
+mod address;
 mod agent;
+mod amendments;
 mod caller;
 mod change;
 mod edition;
@@ -49,10 +51,14 @@ mod identity;
 mod instance;
 mod instances;
 mod name;
+mod overlay;
+mod patch;
+mod probe_policy;
 mod problem;
 mod record;
 mod source;
 
+pub use address::*;
 pub use agent::*;
 pub use caller::*;
 pub use change::*;
@@ -63,6 +69,9 @@ pub use identity::*;
 pub use instance::*;
 pub use instances::Instances;
 pub use name::*;
+pub use overlay::*;
+pub use patch::*;
+pub use probe_policy::*;
 pub use problem::*;
 pub use record::*;
 pub use source::*;

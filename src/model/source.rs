@@ -8,7 +8,7 @@ use croner::parser::{CronParser, Seconds};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Time, Visibility, period, sha256};
+use super::{EndpointUrl, Labels, ProbeMode, Time, Visibility, period, sha256};
 
 pub type SourceId = CompactString;
 
@@ -22,6 +22,12 @@ pub struct SourceRecord {
     #[serde(deserialize_with = "Option::deserialize")]
     pub visibility: Option<Visibility>,
     pub labels: Labels,
+    /// Where the agent at the source's own address really answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<EndpointUrl>,
+    /// The mode with which its agents start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<ProbeMode>,
     /// Other registries that its catalogue names.
     pub referrals: Vec<Referral>,
     #[serde(flatten)]

@@ -10,8 +10,8 @@ use super::sources::supplies_only;
 use super::{Draft, Registry, Submission, history, naming};
 use crate::card::Warning;
 use crate::model::{
-    Agent, AgentId, AgentRecord, Caller, Code, Instance, InstanceId, Labels, Problem, Reason, Revision, Role,
-    SourceId, Visibility, check_instance_id, check_label, check_labels,
+    Agent, AgentId, AgentPatch, Caller, Code, EndpointUrl, Instance, InstanceId, Labels, ProbeMode, Problem,
+    Reason, Revision, Role, SourceId, Visibility, check_instance_id, check_label, check_labels,
 };
 
 /// What a push says besides the card.
@@ -23,6 +23,8 @@ pub struct Registration {
     pub ttl: Option<Duration>,
     pub labels: Labels,
     pub visibility: Option<Visibility>,
+    pub endpoint: Option<EndpointUrl>,
+    pub probe: Option<ProbeMode>,
 }
 
 impl Registration {
@@ -69,6 +71,7 @@ impl Registry {
         push: Registration,
     ) -> Result<Registered, Problem> {
         let namespace = CompactString::from(push.check(caller)?);
+        let card = card.at(push.endpoint.as_ref());
         let edition = card.edition.clone();
         let rule = move |draft: &mut Draft| {
             let agent = match &push.name {
@@ -77,7 +80,8 @@ impl Registry {
                 }
                 None => naming::agent_id(draft, &namespace, &card.edition, None)?,
             };
-            let instance = push.instance.unwrap_or_else(|| naming::instance_id(&card.edition.card));
+            let made = || naming::instance_id(draft.agent(agent.as_str()).as_deref(), &card.edition, None);
+            let instance = push.instance.unwrap_or_else(made);
             let placement = Placement {
                 agent: agent.clone(),
                 instance: instance.clone(),
@@ -85,6 +89,7 @@ impl Registry {
                 labels: push.labels,
                 ttl: push.ttl,
                 visibility: push.visibility,
+                probe: push.probe,
                 drained: false,
                 crawled: None,
                 replaces: None,
@@ -94,7 +99,8 @@ impl Registry {
         let (agent, instance, placed, revision) = self.write(Some(caller), rule).await?;
         let mut warnings = edition.warnings.clone();
         if let Some((previous, replica)) = placed.follows {
-            warnings.extend(history::diff(&previous.card, &edition.card, replica).warnings);
+            warnings
+                .extend(history::diff(&previous.original().card, &edition.original().card, replica).warnings);
         }
         Ok(Registered { agent, instance, is_new: placed.is_new, revision, warnings })
     }
@@ -176,16 +182,13 @@ impl Registry {
         .await
     }
 
-    pub async fn set_visibility(
-        &self,
-        caller: &Caller,
-        id: AgentId,
-        visibility: Visibility,
-    ) -> Result<(), Problem> {
+    pub async fn patch(&self, caller: &Caller, id: AgentId, patch: AgentPatch) -> Result<(), Problem> {
         self.edit_agent(caller, id, move |draft, agent| {
-            let changed =
-                agent.rebuilt(AgentRecord { visibility, ..agent.record.clone() }, agent.instances.clone());
-            draft.set_agent(Reason::Visibility, &agent.id, Some(changed), None);
+            patch.check()?;
+            let changed = agent.edited(|record| patch.apply(record));
+            let is_visibility = changed.record.visibility != agent.record.visibility;
+            let reason = if is_visibility { Reason::Visibility } else { Reason::Updated };
+            draft.set_agent(reason, &agent.id, Some(changed), None);
             Ok(())
         })
         .await

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::{Draft, Registry};
 use crate::model::{
-    Agent, AgentId, Check, Instance, InstanceId, PrivateName, Problem, Rank, Reason, Record, Time,
-    Visibility, now,
+    Agent, AgentId, Check, Instance, InstanceId, PrivateName, Problem, Reason, Record, Time, Visibility, now,
 };
 
 impl Registry {
@@ -20,12 +19,12 @@ impl Registry {
             let Some(agent) = draft.agent(agent.as_str()) else { return Ok(()) };
             let Some(instance) = agent.instance(&instance) else { return Ok(()) };
             let known = instance.record.checks.iter().find(|known| known.interface == check.interface);
-            if known.is_some_and(|known| known.agrees_with(&check)) {
+            if known.is_some_and(|known| known.agrees_with(&check) && known.addresses == check.addresses) {
                 return Ok(());
             }
             let checked = instance.edited(|record| {
                 record.checks.retain(|known| known.interface != check.interface);
-                record.checks.extend((check.rank != Rank::Unknown).then_some(check));
+                record.checks.extend((!check.is_blank()).then_some(check));
             });
             draft.set_agent(Reason::Health, &agent.id, Some(agent.with(checked)), None);
             Ok(())

@@ -23,6 +23,7 @@ mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
@@ -52,6 +53,8 @@ pub struct Registry {
     pub cluster: cluster::Cluster,
     pub pulse: pulse::Pulse,
     pub set_aside: set_aside::SetAside,
+    /// Whether this node probes the instances that it is given.
+    pub is_probing: AtomicBool,
     /// Keys whose signatures on cards are trusted.
     pub pinned_keys: Vec<Jwk>,
     /// How many changes the feed can go back.
@@ -83,6 +86,7 @@ impl Registry {
             keyring: Arc::default(),
             store,
             cluster: cluster::Cluster::default(),
+            is_probing: false.into(),
             pinned_keys,
             history,
             queue,

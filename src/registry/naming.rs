@@ -3,8 +3,8 @@
 use url::Url;
 
 use super::Draft;
-use crate::card::Card;
-use crate::model::{Agent, AgentId, Edition, InstanceId, Problem, slug, suffixed};
+use crate::card::Interface;
+use crate::model::{Agent, AgentId, Edition, InstanceId, Problem, serving_base, slug, suffixed};
 
 /// Where a crawled card came from: its identifier in a catalogue, or else its origin.
 #[derive(Clone, Copy)]
@@ -43,8 +43,9 @@ pub fn agent_id(
 /// comes from where the card was crawled.
 fn crawled_home(draft: &Draft, plain: &AgentId, edition: &Edition) -> Option<AgentId> {
     let holder = draft.agent(plain.as_str())?;
-    let instance = instance_id(&edition.card);
-    let has_endpoint = |agent: &Agent| agent.instance(&instance).is_some() && is_same(agent, edition, None);
+    let has_endpoint = |agent: &Agent| {
+        agent.instance(&instance_id(Some(agent), edition, None)).is_some() && is_same(agent, edition, None)
+    };
     if has_endpoint(&holder) {
         return None;
     }
@@ -66,14 +67,31 @@ fn is_same(holder: &Agent, edition: &Edition, crawled: Option<Provenance>) -> bo
         urls.map(|url| url.origin().ascii_serialization()).any(|origin| origin == from.origin)
     };
     holder.record.origin.as_deref() == Some(from.origin)
-        || holder.instance(&instance_id(&edition.card)).is_some()
+        || holder.instance(&instance_id(Some(holder), edition, crawled)).is_some()
         || (holder.record.origin.is_none() && lives_there())
 }
 
-/// The same for one first endpoint, so that registering again updates the instance.
-pub fn instance_id(card: &Card) -> InstanceId {
-    let Some(first) = card.interfaces.first() else { return "default".into() };
-    let address = first.url.trim_end_matches('/');
+/// The same for one first endpoint, so that registering again updates the instance. Containers may all call their
+/// endpoint `localhost:8000`, so a misplaced address counts together with where its card was served.
+pub fn instance_id(agent: Option<&Agent>, edition: &Edition, crawled: Option<Provenance>) -> InstanceId {
+    let Some(first) = edition.stated_interfaces().first() else { return "default".into() };
+    let own = first.url.trim_end_matches('/');
+    let plain = id_of_address(own, first);
+    let is_listed = crawled.is_some_and(|from| from.identifier.is_some());
+    let served = |edition: &Edition| edition.record.base.as_deref().map(serving_base);
+    // Release 0.1 gave every instance the plain id, and such an instance keeps it.
+    let has_plain = |base: &String| {
+        agent
+            .and_then(|agent| agent.instance(&plain))
+            .is_some_and(|held| served(&held.edition).as_ref() == Some(base))
+    };
+    match served(edition).filter(|base| !is_listed && edition.is_misplaced(0) && !has_plain(base)) {
+        Some(base) => id_of_address(&format!("{base}/ {own}"), first),
+        None => plain,
+    }
+}
+
+fn id_of_address(address: &str, first: &Interface) -> InstanceId {
     let host = address
         .split_once("://")
         .map_or(address, |(_, rest)| rest)

@@ -1,23 +1,28 @@
 //! Putting a card under an agent as one of its instances: the rule that pushes and crawls share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::naming::Provenance;
 use super::{Draft, Submission};
 use crate::model::{
-    Agent, AgentId, AgentRecord, Code, Edition, Instance, InstanceId, InstanceRecord, Labels, Owner,
-    PastCardRecord, PrivateName, Problem, Reason, Subject, UnknownFields, Visibility,
+    Agent, AgentId, AgentPatch, AgentRecord, Check, Code, Edition, EndpointUrl, Instance, InstanceId,
+    InstanceRecord, Labels, Owner, PastCardRecord, PrivateName, ProbeMode, Problem, Reason, Subject,
+    UnknownFields, Visibility,
 };
 use crate::store::NewCard;
 
 pub struct Placement<'a> {
     pub agent: AgentId,
     pub instance: InstanceId,
+    /// It brings the instance's `endpoint`.
     pub card: &'a Submission,
     pub labels: Labels,
     pub ttl: Option<Duration>,
     pub visibility: Option<Visibility>,
+    /// The agent keeps its own mode where this is `None`.
+    pub probe: Option<ProbeMode>,
     /// An instance that is drained already stays so in any case.
     pub drained: bool,
     pub crawled: Option<(Owner, Provenance<'a>)>,
@@ -41,14 +46,16 @@ impl Placement<'_> {
         }
         let earlier = same.or_else(|| agent?.instance(self.replaces?));
         let offered = &self.card.edition;
-        let edition = agent.and_then(|agent| agent.edition(&offered.record)).unwrap_or(offered).clone();
+        // The instance's own edition comes first: a replica's may have other addresses, and would be amended anew.
+        let own = same.map(|same| &same.edition).filter(|own| own.record == offered.record);
+        let edition = own.or_else(|| agent?.edition(&offered.record)).unwrap_or(offered).clone();
 
         let is_new_card = agent.is_none_or(|agent| !agent.has_card(&edition.record.digest));
         let follows = agent.filter(|_| is_new_card).map(|agent| match earlier {
             Some(earlier) => (earlier.edition.clone(), false),
             None => (
                 agent.shown.clone(),
-                !agent.instances.is_empty() && agent.shown.card.version == edition.card.version,
+                !agent.instances.is_empty() && agent.shown.original().card.version == offered.card.version,
             ),
         });
         let mut record = agent.map_or_else(|| self.first_record(draft), |agent| agent.record.clone());
@@ -66,21 +73,32 @@ impl Placement<'_> {
         if is_new_card {
             record.updated_at = draft.now;
         }
+        if let Some(mode) = self.probe {
+            AgentPatch::of_mode(&record, mode).apply(&mut record);
+        }
+        let edition = record.amend(&edition);
         let instance = InstanceRecord {
             id: self.instance.clone(),
             card: edition.record.clone(),
             labels: self.labels,
             ttl: self.ttl,
+            endpoint: offered.amendments().and_then(|by| by.endpoint.clone()),
             owner: self.crawled.map(|(owner, _)| Box::new(owner)),
             drained: self.drained || earlier.is_some_and(|earlier| earlier.record.drained),
             crashed_at: None,
             registered_at: same.map_or(draft.now, |same| same.record.registered_at),
-            checks: earlier.map(|earlier| earlier.record.checks.clone()).unwrap_or_default(),
+            checks: earlier.map(|earlier| lasting_checks(earlier, offered)).unwrap_or_default(),
             unknown: earlier.map(|earlier| earlier.record.unknown.clone()).unwrap_or_default(),
         };
         let mut instances = agent.map(|agent| agent.instances.clone()).unwrap_or_default();
         self.replaces.into_iter().for_each(|replaced| instances.remove(replaced));
-        instances.insert(Arc::new(Instance::new(instance, edition.clone(), same.map(Arc::as_ref))));
+        let instance = Instance::new(instance, edition.clone(), same.map(Arc::as_ref));
+        let is_asked_in_a2a = record.probe.as_ref().is_none_or(|policy| policy.mode == ProbeMode::A2a);
+        if same.is_none() && is_asked_in_a2a && draft.registry.is_probing.load(Ordering::Relaxed) {
+            // A caller who waits for this agent is woken before the prober, and must not get a neighbour's address.
+            edition.main_interfaces().for_each(|at| instance.withhold(at, instance.is_unvetted(at)));
+        }
+        instances.insert(Arc::new(instance));
 
         let reason = if earlier.is_some() { Reason::Updated } else { Reason::Registered };
         draft.set_agent(
@@ -119,6 +137,8 @@ impl Placement<'_> {
             updated_at: draft.now,
             origin: from.map(|from| from.origin.into()),
             identifier: from.and_then(|from| from.identifier).map(Into::into),
+            probe: None,
+            overlay: None,
             last_card: None,
             unknown: UnknownFields::default(),
         }
@@ -141,6 +161,19 @@ impl Placement<'_> {
             return Err(Problem::new(Code::KIND_CONFLICT, detail));
         }
         Ok(())
+    }
+}
+
+/// A repair points to where the card was served, so it ends when the card comes from elsewhere.
+fn lasting_checks(earlier: &Instance, offered: &Edition) -> Vec<Check> {
+    let has_same_base = earlier.record.card.base == offered.record.base;
+    earlier.record.checks.iter().filter(|check| has_same_base || check.repair.is_none()).cloned().collect()
+}
+
+impl Submission {
+    /// The card with `endpoint` in the place of its addresses.
+    pub(super) fn at(&self, endpoint: Option<&EndpointUrl>) -> Self {
+        Self { edition: self.edition.at(endpoint), ..self.clone() }
     }
 }
 

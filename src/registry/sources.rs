@@ -8,8 +8,8 @@ use super::naming::{self, Provenance};
 use super::placement::{Placement, other_visibility};
 use super::{Draft, Registry, Submission};
 use crate::model::{
-    Agent, AgentId, Caller, Instance, InstanceId, Owner, Problem, Reason, Referral, Role, Schedule, SourceId,
-    SourceRecord, Subject, Visibility,
+    Agent, AgentId, AgentPatch, Caller, Instance, InstanceId, Owner, Problem, Reason, Referral, Role,
+    Schedule, SourceId, SourceRecord, Subject, Visibility,
 };
 
 /// Instances that one commit removes. Other writes get their turn before the next ones.
@@ -76,9 +76,17 @@ impl Registry {
             let kept = SourceRecord {
                 visibility: source.visibility.or(earlier),
                 unknown: known.as_ref().map(|known| known.unknown.clone()).unwrap_or_default(),
+                probe: source.probe.or(known.as_ref().and_then(|known| known.probe)),
                 ..source
             };
             draft.set_source(&id, Some(kept.clone()));
+            if let Some(mode) = source.probe {
+                for agent in draft.crawled_from(&id).iter().filter(|agent| owned(agent, &id).next().is_some())
+                {
+                    let changed = agent.edited(|record| AgentPatch::of_mode(record, mode).apply(record));
+                    draft.set_agent(Reason::Updated, &agent.id, Some(changed), None);
+                }
+            }
             if let Some(card) = card {
                 place(draft, &id, &kept, &card, held, source.visibility.is_some())?;
             }
@@ -204,7 +212,8 @@ fn place(
     held: Option<(AgentId, InstanceId)>,
     asked: bool,
 ) -> Result<(), Problem> {
-    let edition = &crawled.card.edition;
+    let card = crawled.card.at(source.endpoint.as_ref().filter(|_| crawled.entry.is_empty()));
+    let edition = &card.edition;
     let owner = Owner { source: id.clone(), entry: crawled.entry.clone() };
     let held = held.filter(|(agent, instance)| {
         let agent = draft.agent(agent.as_str());
@@ -231,12 +240,13 @@ fn place(
         remove(draft, old, instance);
     }
     let placement = Placement {
+        instance: naming::instance_id(draft.agent(agent.as_str()).as_deref(), edition, Some(from)),
         agent,
-        instance: naming::instance_id(&edition.card),
-        card: &crawled.card,
+        card: &card,
         labels: source.labels.clone(),
         ttl: None,
         visibility,
+        probe: source.probe.filter(|_| stays.is_none()),
         drained,
         crawled: Some((owner, from)),
         replaces: stays.map(|(_, instance)| instance.as_str()),

@@ -9,7 +9,7 @@ use super::visit::Visit;
 use crate::http::{HttpResult, Params};
 
 use crate::app::{Preview, Registration};
-use crate::model::{Code, DEFAULT_NAMESPACE, Labels, Problem, Role, SourceRecord, Visibility};
+use crate::model::{Code, DEFAULT_NAMESPACE, EndpointUrl, Labels, Problem, Role, SourceRecord, Visibility};
 
 #[derive(Template)]
 #[template(path = "add.html")]
@@ -77,10 +77,16 @@ async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String
     let namespace = form.filled("namespace").unwrap_or(own_namespace(visit)).into();
     let name = form.filled("name").map(Into::into);
     let visibility = form.filled("private").map(|_| Visibility::Private);
+    let endpoint = form.filled("endpoint").map(EndpointUrl::from_field).transpose()?;
     let agent = match input {
         Input::Card(bytes) => {
-            let push =
-                Registration { namespace: Some(namespace), name, visibility, ..Registration::default() };
+            let push = Registration {
+                namespace: Some(namespace),
+                name,
+                visibility,
+                endpoint,
+                ..Registration::default()
+            };
             Some(app.register(caller, push, bytes, None).await?.0.agent)
         }
         Input::Address(url) => {
@@ -91,12 +97,14 @@ async fn register(visit: &Visit, form: &Form, input: Input<'_>) -> Result<String
                 schedule: None,
                 visibility,
                 labels: Labels::new(),
+                endpoint,
                 ..SourceRecord::default()
             };
             // Adding a known source replaces its settings, and this form does not ask for all of them.
             if let Some(known) = app.source_at(caller, &record) {
                 let (name, visibility) = (record.name.or(known.name), record.visibility.or(known.visibility));
-                record = SourceRecord { name, visibility, ..known };
+                let endpoint = record.endpoint.or(known.endpoint);
+                record = SourceRecord { name, visibility, endpoint, ..known };
             }
             let (source, _) = app.add_source(caller, record).await?;
             if let [only] = &source.agents[..] { Some(only.clone()) } else { None }

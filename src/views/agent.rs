@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::card_url::CardUrl;
 use super::instance::{CheckView, InstanceView};
+use super::{OverlayView, ProbeView};
 use crate::card::signature::{SignatureReport, SignatureStatus};
 use crate::card::{self, AuthKind, AuthRequirement, Dialect, Skill, Warning};
 use crate::catalog::Found;
@@ -23,7 +24,7 @@ pub struct AgentItem<'a> {
     display_name: &'a str,
     #[schema(example = "Looks up orders and their delivery.")]
     description: &'a str,
-    /// As the card writes it.
+    /// As the card or the overlay writes it.
     #[schema(example = "1.4.0")]
     version: &'a str,
     health: Health,
@@ -118,6 +119,12 @@ pub struct AgentDetail<'a> {
     check: Option<CheckView>,
     /// Newest version first.
     instances: Vec<InstanceView<'a>>,
+    /// Absent for an agent that is probed as all are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe: Option<ProbeView>,
+    /// What its owner has laid over its cards. All other fields already include it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overlay: Option<OverlayView>,
     /// For an agent from another catalogue, its identifier there.
     #[serde(skip_serializing_if = "Option::is_none")]
     identifier: Option<&'a str>,
@@ -144,6 +151,8 @@ impl<'a> AgentDetail<'a> {
                 .iter()
                 .map(|instance| InstanceView::new(agent, instance, caller, public_url))
                 .collect(),
+            probe: agent.record.probe.as_deref().map(Into::into),
+            overlay: agent.record.overlay.as_deref().map(Into::into),
             identifier: agent.record.identifier.as_deref(),
             created_at: agent.record.created_at,
             updated_at: agent.record.updated_at,

@@ -22,6 +22,9 @@ pub struct InstanceView<'a> {
     /// The length of its lease.
     #[schema(example = "30s")]
     ttl: Option<String>,
+    /// Where its owner said that it answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoint: Option<&'a str>,
     /// Whether a source keeps it up to date, and not a push.
     crawled: bool,
     /// That source, for those who may see it.
@@ -52,6 +55,7 @@ impl<'a> InstanceView<'a> {
             drained: record.drained,
             labels: &record.labels,
             ttl: record.ttl.map(|ttl| humantime::format_duration(ttl).to_string()),
+            endpoint: record.endpoint.as_ref().map(|endpoint| endpoint.as_str()),
             crawled: record.owner.is_some(),
             source: record.owner.as_ref().filter(|_| is_insider).map(|owner| owner.source.as_str()),
             interfaces: instance.endpoints().map(|endpoint| InterfaceView::new(instance, endpoint)).collect(),
@@ -76,6 +80,12 @@ struct InterfaceView<'a> {
     /// Only where the card claims another version.
     #[serde(skip_serializing_if = "Option::is_none")]
     claimed_version: Option<&'a str>,
+    /// Only where a probe has repaired the address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claimed_url: Option<&'a str>,
+    /// Only where a probe has repaired the binding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claimed_binding: Option<&'a str>,
     health: Health,
     check: Option<CheckView>,
 }
@@ -89,6 +99,9 @@ impl<'a> InterfaceView<'a> {
             protocol_version,
             claimed_version: Some(interface.protocol_version.as_str())
                 .filter(|claimed| *claimed != protocol_version),
+            claimed_url: Some(endpoint.stated.url.as_str()).filter(|claimed| *claimed != interface.url),
+            claimed_binding: Some(endpoint.stated.binding.as_str())
+                .filter(|claimed| *claimed != interface.binding.as_str()),
             health: endpoint.rank.health(),
             check: CheckView::new(instance, &endpoint),
         }
@@ -107,7 +120,8 @@ pub struct CheckView {
     pub at: Time,
     /// Whether the answer was A2A's own.
     pub confirmed: bool,
-    /// Present where the endpoint asked for credentials, and so showed only that it is there.
+    /// Present where the endpoint showed only that it is there: it asked for credentials, refused the question, or
+    /// passed an HTTP probe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unconfirmed: Option<bool>,
     /// In a row. The third makes an endpoint `down`.
@@ -128,15 +142,16 @@ impl CheckView {
         if let Some(at) = instance.record.crashed_at {
             return Some(Self::unprobed(CRASH_EVIDENCE, at));
         }
-        if endpoint.interface.foreign_loopback {
+        let latest = instance.latest_check(endpoint);
+        if endpoint.interface.foreign_loopback && latest.is_none() {
             let evidence = "not probed: a loopback address in a card that came from another host";
             return Some(Self::unprobed(evidence, instance.record.registered_at));
         }
-        instance.latest_check(endpoint).map(|check| Self {
+        latest.map(|check| Self {
+            confirmed: check.is_confirmed(),
             evidence: check.evidence,
             latency_ms: check.latency_ms,
             at: check.at,
-            confirmed: matches!(check.rank, Rank::Confirmed | Rank::Degraded),
             unconfirmed: (check.rank == Rank::Unconfirmed).then_some(true),
             failures: check.failures,
             stale: check.stale.then_some(true),

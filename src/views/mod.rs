@@ -6,6 +6,7 @@ mod card_url;
 mod event;
 mod instance;
 mod resolved;
+mod settings;
 mod validation;
 
 pub use agent::{AgentDetail, AgentItem};
@@ -13,4 +14,5 @@ pub use card_url::CardUrl;
 pub use event::EventView;
 pub use instance::CheckView;
 pub use resolved::Resolved;
+pub use settings::{OverlayView, ProbeView};
 pub use validation::Validation;

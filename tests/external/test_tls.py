@@ -39,7 +39,7 @@ class Site(ThreadingHTTPServer):
     def __init__(self, host, context):
         super().__init__((host, 0), Handler)
         self.url = f"{'https' if context else 'http'}://{host}:{self.server_port}"
-        self.key, self.moved, self.seen = None, None, []
+        self.claimed, self.key, self.moved, self.seen = self.url, None, None, []
         if context:
             self.socket = context.wrap_socket(self.socket, server_side=True)
 
@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self):
-        self.answer(self.path == CARD_PATH and card("Desk", f"{self.server.url}/a2a"))
+        self.answer(self.path == CARD_PATH and card("Desk", f"{self.server.claimed}/a2a"))
 
     def do_POST(self):
         call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -173,6 +173,14 @@ def test_a_company_ca_reaches_postgres(start_registry, postgres, pki, tmp_path):
     database = ["--database-url", url, "--ca-file", pki / "ca.pem", "--data-dir", tmp_path]
     assert "Saved 1 agent" in run(BINARY, "backup", tmp_path / "backup", *database)
     assert "Restored 1 agent" in run(BINARY, "restore", "--force", tmp_path / "backup", *database)
+
+
+def test_a_card_that_says_http_is_handed_out_with_the_https_that_served_it(start_registry, start_site, pki):
+    node, site = start_registry(**REACHING, ca_file=pki / "ca.pem"), start_site("server")
+    site.claimed = site.url.replace("https:", "http:")
+    node.crawl(site.url)
+    node.await_health("default/desk", "healthy")
+    assert [item["url"] for item in node.get("/v1/resolve", agent="desk")["items"]] == [f"{site.url}/a2a"]
 
 
 def test_through_a_proxy_the_certificate_must_fit_the_name(start_registry, start_site, pki):

@@ -1,6 +1,7 @@
 """Nodes of this release beside the real binary of the last one, and beside what a later one may write."""
 
 import json
+import socket
 import subprocess
 import time
 
@@ -110,6 +111,34 @@ def test_a_new_format_waits_until_the_old_node_is_gone_and_then_keeps_it_out(pos
 
     new.register(card("secret", NOWHERE))
     assert new.get("/v1/agents/default/secret")["visibility"] == "private"
+
+
+def test_repairs_and_what_owners_set_wait_for_the_old_node(postgres, start_old, start_new, stack):
+    reaching = {"egress": "127.0.0.0/8", "probe_interval": "1s"}
+    old, new = start_old(**reaching), start_new(**reaching)
+    agent, closed = stack.enter_context(CountingAgent("boxed")), stack.enter_context(socket.socket())
+    closed.bind(("127.0.0.1", 0))
+    boxed = card("boxed", f"http://127.0.0.1:{closed.getsockname()[1]}/")
+    instance = old.register(boxed, source=agent.url)["instance"]
+    new.await_health(agent.id, "down")
+    # The new release names such an instance otherwise, but not one that exists.
+    assert new.register(boxed, source=agent.url)["instance"] == instance
+    path = f"/v1/agents/{agent.id}"
+    for feature, reply in [
+        ("overlay", new.http.patch(path, json={"overlay": {"version": "2"}})),
+        ("probe", new.http.patch(path, json={"probe": {"mode": "off"}})),
+        ("endpoint", new.http.post("/v1/agents", json=boxed, params={"endpoint": agent.url})),
+        ("probe", new.http.post("/v1/sources", json={"url": agent.url, "probe": "http"})),
+    ]:
+        assert (reply.json()["code"], reply.json()["feature"]) == ("older_node", feature)
+    assert new.call("POST", f"{path}/check")["health"] == "down"
+    await_agreement(old, new)
+    assert store_format(postgres) == 1
+
+    old.kill()
+    postgres.sql("UPDATE nodes SET seen_at = seen_at - 61000 WHERE format = 1")
+    new.await_health(agent.id, "healthy")
+    assert new.get("/v1/resolve", agent=agent.id)["items"][0]["url"] == f"{agent.url}/"
 
 
 def test_a_backup_carries_the_format_and_an_old_backup_is_the_way_back(postgres, start_old, start_new, tmp_path):

@@ -7,14 +7,14 @@ use tempfile::NamedTempFile;
 
 use crate::support::{Agent, Answer, Node, card, each, eventually, pause, with};
 
-struct Running {
+pub struct Running {
     process: Child,
     out: NamedTempFile,
     err: NamedTempFile,
 }
 
 impl Running {
-    fn start(node: &Node, arguments: &[&str]) -> Self {
+    pub fn start(node: &Node, arguments: &[&str]) -> Self {
         let (out, err) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let mut command = node.command(arguments);
         let process = command.stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap()).spawn().unwrap();

@@ -62,7 +62,7 @@ pub async fn ask(node: &Node, name: &str, kind: RecordType) -> Message {
 }
 
 /// In the order of the answer, with the strings of a TXT record parted by `|`.
-async fn records(node: &Node, name: &str, kind: RecordType) -> Vec<String> {
+pub async fn records(node: &Node, name: &str, kind: RecordType) -> Vec<String> {
     let answer = ask(node, name, kind).await;
     assert_eq!(answer.metadata.response_code, ResponseCode::NoError, "{name} {kind}");
     assert!(answer.metadata.authoritative && !answer.metadata.recursion_available);

@@ -8,6 +8,8 @@ use crate::support::{Agent, Answer, Node, card, each, eventually, pause, with};
 async fn only_an_answer_in_a2a_is_healthy_and_the_healthiest_come_first() {
     let node = Node::probing(&[]).await;
     let mut agents = Vec::new();
+    let bearer =
+        json!({"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}, "security": [{"key": []}]});
     for (name, answer, health) in [
         ("web", Answer::Document(json!({"hello": "world"})), "down"),
         ("odd", Answer::RpcError(-32603), "degraded"),
@@ -16,7 +18,7 @@ async fn only_an_answer_in_a2a_is_healthy_and_the_healthiest_come_first() {
     ] {
         let agent = Agent::start(name, "work");
         agent.behave(answer);
-        node.register(&agent.card(), "").await;
+        node.register(&with(agent.card(), bearer.clone()), "").await;
         node.await_health(&format!("default/{name}"), health).await;
         agents.push(agent);
     }
@@ -142,10 +144,11 @@ async fn hung_endpoints_delay_no_other() {
 
 #[tokio::test]
 async fn a_loopback_endpoint_from_another_host_is_never_probed_or_handed_out() {
-    let node = Node::probing(&[]).await;
+    // The source's name is not among those that `egress` lists, so it is not even looked up.
+    let node = Node::probing(&[("egress", "localhost")]).await;
     let agent = Agent::start("Local", "work");
-    let receipt =
-        node.register(&agent.card(), "source=https://agent.example/.well-known/agent-card.json").await;
+    let local = card("Local", &agent.url.replace("127.0.0.1", "localhost"), "work");
+    let receipt = node.register(&local, "source=https://agent.example/.well-known/agent-card.json").await;
     assert_eq!(receipt["warnings"].as_array().unwrap().len(), 1);
     assert_eq!(node.call("POST /v1/agents/default/local/check").await.expect(200)["health"], "down");
     assert!(node.resolve("skill=work").await.is_empty());

@@ -8,6 +8,7 @@ mod bulk;
 mod cards;
 mod cli;
 mod crawl;
+mod deployed;
 mod dns;
 mod egress;
 mod feed;

@@ -278,6 +278,10 @@ async fn only_writers_fetch_register_and_remove() {
     let added = writer.submit(&node, "/add", &[("url", &agent.base), ("step", "register")]).await;
     assert_eq!(added.headers["location"], "/agents/shop/order-desk#registered");
     assert_eq!(node.get(&format!("/v1/sources/{id}")).await["schedule"], "1h");
+    writer
+        .submit(&node, "/add", &[("url", &agent.base), ("endpoint", &agent.url), ("step", "register")])
+        .await;
+    assert_eq!(node.get(&format!("/v1/sources/{id}")).await["endpoint"], agent.url);
 
     for path in [
         "/agents/shop/order-desk/check",

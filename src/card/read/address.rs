@@ -69,8 +69,8 @@ pub fn resolve(
 
     let foreign_loopback = is_loopback(&url) && source.is_some_and(|source| !is_loopback(source));
     if foreign_loopback {
-        let message = "this loopback address came from another host, so it is not probed or handed out; \
-                       write the address at which others reach the agent";
+        let message = "this loopback address came from another host, so it is never handed out; \
+                       write the address at which others reach the agent, or give that as `endpoint`";
         reader.warn(Code::ForeignLoopback, place, message);
     } else if let Some(doubt) = doubt(&url, binding, source) {
         reader.warn(Code::SuspectAddress, place, doubt);
@@ -181,7 +181,8 @@ fn is_under(host: &str, parents: &[&str]) -> bool {
         .any(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Whether the host is `localhost`, or a loopback or listen-all address.
+pub fn is_loopback(url: &Url) -> bool {
     ip(url)
         .map_or_else(|| is_under(&domain(url), &["localhost"]), |ip| ip.is_loopback() || ip.is_unspecified())
 }

@@ -23,6 +23,7 @@ use url::Url;
 pub use json::MAX_BYTES;
 
 use super::{Binding, Card, Generation, Refusal, Warning};
+pub use address::is_loopback;
 use document::Document;
 use fields::Reader;
 

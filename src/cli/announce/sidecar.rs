@@ -9,6 +9,7 @@ use url::Url;
 
 use super::card::{self, Presence, Served};
 use super::{Trouble, source};
+use crate::cli::amend::{OverlayFlags, Reach};
 use crate::cli::client::{Client, Connection, Error, segment};
 use crate::cli::output::{self, items, text};
 use crate::cli::register::Place;
@@ -44,6 +45,10 @@ pub struct Args {
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    overlay: OverlayFlags,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -56,6 +61,8 @@ impl Args {
         let mut sidecar = Sidecar {
             client: self.connection.open()?,
             place: self.place,
+            reach: self.reach,
+            overlay: self.overlay,
             ttl: self.ttl,
             instance: self
                 .instance
@@ -84,6 +91,8 @@ impl Args {
 struct Sidecar {
     client: Client,
     place: Place,
+    reach: Reach,
+    overlay: OverlayFlags,
     ttl: Duration,
     instance: String,
     source: Option<Url>,
@@ -196,7 +205,9 @@ impl Sidecar {
         let ttl = format!("{}ms", self.ttl.as_millis());
         let more = [("instance", self.instance.as_str()), ("ttl", &ttl), ("source", source.as_str())];
         let push = |place: &Place| {
-            self.client.json(place.push(&self.client, card.bytes.clone()).query(&more).timeout(TIMEOUT))
+            self.client.json(
+                place.push(&self.client, card.bytes.clone()).query(&more).query(&self.reach).timeout(TIMEOUT),
+            )
         };
         let receipt = match push(&self.place).await {
             // The visibility was changed since, and that stands.
@@ -218,7 +229,11 @@ impl Sidecar {
             output::note(output::finding(card.base.as_str(), warning));
         }
         output::note(format!("Registered {agent} with the instance {}.", self.instance));
-        (self.agent, self.registered) = (Some(agent), Some(card));
+        (self.agent, self.registered) = (Some(agent.clone()), None);
+        let amended = tokio::time::timeout(TIMEOUT, self.overlay.apply(&self.client, &agent)).await;
+        amended
+            .map_err(|late| Error::Unreachable { url: self.client.url.clone(), cause: late.to_string() })??;
+        self.registered = Some(card);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
-use super::record::{Agent, Instance, Record, Source};
+use super::record::{Agent, Instance, Record, SETTINGS, Source};
 use super::{Progress, json, send};
 use crate::cli::client::{self, Client, Connection};
 use crate::cli::output::{self, items, text};
@@ -146,6 +146,10 @@ impl Exporter {
             visibility: text(&detail["visibility"]),
             instances,
             last_card: items(&detail["instances"]).is_empty().then(|| detail["card"].to_string()),
+            settings: SETTINGS
+                .iter()
+                .filter_map(|&name| Some((name.into(), detail.get(name)?.clone())))
+                .collect(),
         };
         Ok((agent, detail))
     }
@@ -156,6 +160,14 @@ fn note_edits(agent: &Agent, detail: &Value, sources: &mut Sources) {
         let Some(source) = instance["source"].as_str().and_then(|id| sources.get_mut(id)) else { continue };
         if source.visibility.as_deref().unwrap_or("public") != agent.visibility {
             source.edits.entry(agent.name.clone()).or_default().visibility = Some(agent.visibility.clone());
+        }
+        let mut settings = agent.settings.clone();
+        if source.probe.is_some() {
+            // Without this, the agent would get the source's mode back.
+            settings.entry("probe").or_insert(Value::Null);
+        }
+        if !settings.is_empty() {
+            source.edits.entry(agent.name.clone()).or_default().settings = settings;
         }
         if instance["drained"] == true {
             source.edits.entry(agent.name.clone()).or_default().drained.push(text(&instance["id"]));

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::input::{self, Content, Item};
 use super::record::{Agent, Record, Source};
 use super::{Progress, json, send};
+use crate::cli::amend::Reach;
 use crate::cli::client::{self, Client, Connection, segment};
 use crate::cli::output::{self, items, text};
 use crate::cli::register::Place;
@@ -105,7 +106,9 @@ impl Importer {
         let client = &self.client;
         match content.map_err(anyhow::Error::msg)? {
             Content::Card(card) => Ok(problems(&json(client, self.flags.push(client, card)).await?)),
-            Content::Url(url) => Ok(problems(&json(client, self.flags.crawl(client, &url, None)).await?)),
+            Content::Url(url) => {
+                Ok(problems(&json(client, self.flags.crawl(client, &url, None, &Reach::default())).await?))
+            }
             Content::Exported(record) => {
                 ensure!(
                     self.flags.name.is_none(),
@@ -145,6 +148,8 @@ impl Importer {
             name: Some(agent.name.clone()),
             ..self.place(&agent.namespace, Some(&agent.visibility), labels)
         };
+        // The mode goes with each push, so that an agent which is not to be probed never is.
+        let mode = agent.settings.get("probe").map(|policy| text(&policy["mode"]));
         let mut outcome = Ok(());
         for instance in agent.instances {
             let import = async {
@@ -152,6 +157,8 @@ impl Importer {
                     ("instance", Some(instance.id.clone())),
                     ("ttl", instance.ttl),
                     ("source", instance.card_source),
+                    ("endpoint", instance.endpoint),
+                    ("probe", mode.clone()),
                 ];
                 let receipt =
                     json(client, place(instance.labels).push(client, instance.card).query(&query)).await?;
@@ -172,7 +179,9 @@ impl Importer {
                 format!("/v1/agents/{}/instances/{}", text(&receipt["id"]), text(&receipt["instance"]));
             send(client, client.request(Method::DELETE, &path)).await?;
         }
-        outcome
+        let id = format!("{}/{}", self.flags.namespace.as_ref().unwrap_or(&agent.namespace), agent.name);
+        let settled = self.set(&id, &agent.settings).await;
+        outcome.and(settled.map_err(Into::into))
     }
 
     async fn source(&self, mut source: Source) -> anyhow::Result<Vec<String>> {
@@ -185,8 +194,10 @@ impl Importer {
         let visibility = if is_veiled { Some("private".into()) } else { source.visibility };
         let place =
             Place { name: source.name, ..self.place(&source.namespace, visibility.as_ref(), source.labels) };
-        let crawl =
-            |place: &Place| send(client, place.crawl(client, &source.url, source.schedule.as_deref()));
+        let reach = Reach { endpoint: source.endpoint, probe: source.probe };
+        let crawl = |place: &Place| {
+            send(client, place.crawl(client, &source.url, source.schedule.as_deref(), &reach))
+        };
         let has_mixed_visibility = source.edits.values().any(|edit| edit.visibility.is_some());
         let reply = match crawl(&place).await {
             // It was imported before, and its agents have got their own visibility.
@@ -210,6 +221,7 @@ impl Importer {
                 self.set_visibility(&id, &visibility).await?;
                 unedited.remove(&id);
             }
+            self.set(&id, &edit.settings).await?;
             for instance in edit.drained {
                 match self.drain(&id, &instance).await {
                     Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => lost.push(id.clone()),
@@ -220,7 +232,7 @@ impl Importer {
         // A private agent that is lost may be among the others, under a new name.
         ensure!(
             lost.is_empty(),
-            "the source was added, but no longer gives {} as exported: check visibility and draining",
+            "the source was added, but no longer gives {} as exported: check visibility, settings and draining",
             lost.join(", ")
         );
         let mut warnings = problems(&crawled);
@@ -236,6 +248,14 @@ impl Importer {
     async fn set_visibility(&self, agent: &str, visibility: &str) -> Result<(), client::Error> {
         let request = self.client.request(Method::PATCH, &format!("/v1/agents/{agent}"));
         send(&self.client, request.json(&json!({"visibility": visibility}))).await.map(drop)
+    }
+
+    async fn set(&self, agent: &str, settings: &Map<String, Value>) -> Result<(), client::Error> {
+        if settings.is_empty() {
+            return Ok(());
+        }
+        let request = self.client.request(Method::PATCH, &format!("/v1/agents/{agent}"));
+        send(&self.client, request.json(settings)).await.map(drop)
     }
 
     async fn drain(&self, agent: &str, instance: &str) -> Result<(), client::Error> {

@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 /// The member that names the kind of line, and tells it from a plain card.
 pub const TAG: &str = "callsign";
+
+/// The members of an agent that its owner sets, and that `PATCH` takes back as they are shown.
+pub const SETTINGS: &[&str] = &["probe", "overlay"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "callsign", rename_all = "lowercase")]
@@ -25,6 +29,9 @@ pub struct Agent {
     /// What an agent without instances shows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_card: Option<String>,
+    /// Those of the [`SETTINGS`] that it has.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub settings: Map<String, Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +44,8 @@ pub struct Instance {
     #[serde(default)]
     pub drained: bool,
     pub card_source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
     /// The original as a string, which keeps its bytes, and with them its digest and signatures.
     #[serde(default)]
     pub card: String,
@@ -51,6 +60,10 @@ pub struct Source {
     pub visibility: Option<String>,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe: Option<String>,
     /// By agent name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub edits: BTreeMap<String, Edit>,
@@ -63,4 +76,7 @@ pub struct Edit {
     pub visibility: Option<String>,
     /// Instance ids.
     pub drained: Vec<String>,
+    /// As in [`Agent::settings`].
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub settings: Map<String, Value>,
 }

@@ -66,6 +66,9 @@ fn miss(error: Error) -> Miss {
         Error::NotMcp { status, .. } | Error::Protected { status, .. } => {
             Miss::of_status(status, &HeaderMap::new()).cause
         }
+        Error::RateLimited { .. } => {
+            Miss::of_status(http::StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new()).cause
+        }
         Error::Failed { .. } | Error::TooLong(_) => Cause::Invalid,
     };
     Miss::new(cause, error)

@@ -40,7 +40,7 @@ impl Planner {
         while let Some(notice) = notices.recv().await {
             let (ids, are_fresh): (Vec<SourceId>, bool) = match notice {
                 Notice::Agent(event) => {
-                    recovered(&event).for_each(|source| self.agenda.plan(source.clone(), Instant::now()));
+                    restarted(&event).for_each(|source| self.agenda.plan(source.clone(), Instant::now()));
                     continue;
                 }
                 Notice::Source(id) => (vec![id], true),
@@ -131,11 +131,12 @@ fn jittered(interval: Duration) -> Duration {
     interval.mul_f64(1.0 - 0.1 * fastrand::f64())
 }
 
-/// The sources of the instances that came back, which may have come back with another card.
-fn recovered(event: &Event) -> impl Iterator<Item = &SourceId> {
+/// The sources of the instances that came back or answer in a new way, and so may have been given another card.
+fn restarted(event: &Event) -> impl Iterator<Item = &SourceId> {
     let earlier = if event.reason == Reason::Health { event.left() } else { Vec::new() };
-    earlier.into_iter().filter(|old| old.rank == Rank::Down).filter_map(|old| {
+    earlier.into_iter().filter(|old| old.rank != Rank::Unknown).filter_map(|old| {
         let owner = old.record.owner.as_ref()?;
-        (event.after.as_ref()?.instance(old.id())?.rank != Rank::Down).then_some(&owner.source)
+        let rank = event.after.as_ref()?.instance(old.id())?.rank;
+        (!matches!(rank, Rank::Down | Rank::Unknown)).then_some(&owner.source)
     })
 }

@@ -3,10 +3,11 @@
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use url::{ParseError, Url};
 
-use super::{Answer, Generation, Question, Wire};
+use super::{Answer, Question, Wire};
 use crate::egress::{Reply, Request};
+use crate::protocol::a2a::Version;
 
-pub const WIRE: Wire = Wire { request, read };
+pub const WIRE: Wire = Wire { request, read, interface_url: |_, _| None };
 
 /// The URL to try, and a cleartext one to fall back on. A bare `host:port` does not say whether it has
 /// TLS. TLS goes first, so that an endpoint which has it is never sent credentials in the clear.
@@ -27,19 +28,16 @@ pub fn urls(address: &str) -> Result<(Url, Option<Url>), ParseError> {
 
 fn request(mut url: Url, question: &Question) -> Request {
     let mut message = Vec::new();
-    match question.generation {
-        Generation::Legacy => {
-            url.set_path("/a2a.v1.A2AService/GetTask");
-            put_string(&mut message, 1, &format!("tasks/{}", question.task));
-        }
-        Generation::Current => {
-            url.set_path("/lf.a2a.v1.A2AService/GetTask");
+    match question.version {
+        Version::V03 => put_string(&mut message, 1, &format!("tasks/{}", question.task)),
+        Version::V1 => {
             if let Some(tenant) = question.tenant {
                 put_string(&mut message, 1, tenant);
             }
             put_string(&mut message, 2, &question.task);
         }
     }
+    url.set_path(&format!("/{}/GetTask", question.version.grpc_service()));
     url.set_query(None);
     let uncompressed = [0];
     let frame = [&uncompressed[..], &(message.len() as u32).to_be_bytes(), &message].concat();
@@ -70,19 +68,21 @@ fn read(reply: &Reply, question: &Question) -> Answer {
     let mentions = |word| said.to_ascii_lowercase().contains(word);
     match status {
         5 => Answer::Expected("GetTask answered gRPC NOT_FOUND, as it should".into()),
-        7 => Answer::Protected("gRPC PERMISSION_DENIED".into()),
-        16 => Answer::Protected("gRPC UNAUTHENTICATED".into()),
+        7 => Answer::Protected { code: "gRPC PERMISSION_DENIED".into(), in_a2a: false },
+        16 => Answer::Protected { code: "gRPC UNAUTHENTICATED".into(), in_a2a: false },
+        9 | 12 if mentions("unsupported_operation") => {
+            Answer::Expected("GetTask answered \"unsupported operation\"".into())
+        }
         12 => Answer::Foreign("gRPC, but not A2A: GetTask is UNIMPLEMENTED".into()),
         // A proxy's word for an agent that is gone.
         14 => Answer::Foreign("gRPC UNAVAILABLE".into()),
         9 if mentions("extension") => {
             Answer::Expected("GetTask answered that an extension is required".into())
         }
-        9 if mentions("version") => Answer::Foreign(format!(
-            "A2A {} is refused with FAILED_PRECONDITION",
-            question.generation.version()
-        )),
-        0 => Answer::Unexpected("GetTask succeeded for a task that does not exist".into()),
+        9 if mentions("version") => {
+            Answer::Foreign(format!("A2A {} is refused with FAILED_PRECONDITION", question.version.as_str()))
+        }
+        0 => Answer::Expected("GetTask answered with a task".into()),
         _ => Answer::Unexpected(format!("GetTask failed with gRPC status {status}")),
     }
 }

@@ -1,206 +1,128 @@
 //! Asks an endpoint for a task that does not exist. A2A has no ping, and "task not found" shows that A2A
-//! code answered without starting any work.
+//! code answered without starting any work. Each binding builds the question and reads the reply, without I/O.
 
-mod grpc;
-mod jsonrpc;
-mod mcp;
-mod rest;
-#[cfg(test)]
-mod tests;
+pub mod grpc;
+pub mod jsonrpc;
+pub mod rest;
 
-use std::time::{Duration, Instant};
-
+use serde_json::Value;
 use url::Url;
 
-use super::{Outcome, Verdict};
-use crate::{
-    card::{Binding, Interface},
-    egress::{Client, Error, Reply, Request},
-};
+use crate::egress::{Reply, Request};
+use crate::protocol::a2a::Version;
 
-/// Room for a web framework's error page. An A2A answer takes a few hundred bytes.
-const MAX_REPLY_BYTES: usize = 256 << 10;
-
-/// Probes one interface within `timeout`. `spoke` is the last outcome's `speaks`, and is tried first.
-pub async fn judge(
-    client: &Client,
-    interface: &Interface,
-    spoke: Option<&str>,
-    timeout: Duration,
-) -> Outcome {
-    if interface.foreign_loopback {
-        let evidence =
-            "the card came from another host but names a loopback address, which callers cannot reach";
-        return Outcome::new(Verdict::Down, evidence);
-    }
-    let (wire, urls) = match &interface.binding {
-        Binding::JsonRpc => (&jsonrpc::WIRE, Url::parse(&interface.url).map(|url| (url, None))),
-        Binding::HttpJson => (&rest::WIRE, Url::parse(&interface.url).map(|url| (url, None))),
-        Binding::Grpc => (&grpc::WIRE, grpc::urls(&interface.url)),
-        Binding::Mcp => return mcp::judge(client, &interface.url, timeout).await,
-        Binding::Other(name) => {
-            return Outcome::new(Verdict::Unknown, &format!("there is no probe for the binding {name:?}"));
-        }
-    };
-    let (url, cleartext) = match urls {
-        Ok(urls) => urls,
-        Err(error) => return bad_address(error),
-    };
-    let tenant = interface.tenant.as_deref().filter(|tenant| !tenant.is_empty());
-    let mut probe = Probe { client, wire, url, cleartext, tenant, timeout };
-    let claimed = Generation::of(&interface.protocol_version);
-    let first = spoke.and_then(Generation::of).or(claimed).unwrap_or(Generation::Current);
-    let outcome = tokio::time::timeout(timeout, probe.run(first, claimed)).await;
-    outcome.unwrap_or_else(|_| Error::Timeout(timeout).into())
+/// How one binding puts the question and reads the answer.
+pub struct Wire {
+    pub request: fn(Url, &Question) -> Request,
+    pub read: fn(&Reply, &Question) -> Answer,
+    /// The interface's URL that would have led straight to where redirects ended.
+    pub interface_url: fn(&Url, &Question) -> Option<Url>,
 }
 
-fn bad_address(error: url::ParseError) -> Outcome {
-    Outcome::new(Verdict::Down, &format!("the card's address is not a URL: {error}"))
-}
-
-/// The two dialects on the wire. 0.1 and 0.2 ask for a task just as 0.3 does.
-#[derive(Clone, Copy, PartialEq)]
-enum Generation {
-    Legacy,
-    Current,
-}
-
-impl Generation {
-    fn of(version: &str) -> Option<Self> {
-        match version.split('.').next() {
-            Some("0") => Some(Self::Legacy),
-            Some("1") => Some(Self::Current),
-            _ => None,
-        }
-    }
-
-    fn version(self) -> &'static str {
-        match self {
-            Self::Legacy => "0.3",
-            Self::Current => "1.0",
-        }
-    }
-
-    fn other(self) -> Self {
-        match self {
-            Self::Legacy => Self::Current,
-            Self::Current => Self::Legacy,
-        }
-    }
-}
-
-/// How one binding puts the question and reads the answer. Neither does I/O.
-struct Wire {
-    request: fn(Url, &Question) -> Request,
-    read: fn(&Reply, &Question) -> Answer,
-}
-
-struct Question<'a> {
-    generation: Generation,
-    task: String,
+pub struct Question<'a> {
+    pub version: Version,
+    pub task: String,
     /// Only 1.0 has tenants.
-    tenant: Option<&'a str>,
+    pub tenant: Option<&'a str>,
 }
+
+/// Ways to say it, in letters alone.
+const NO_SUCH_TASK: &[&str] = &[
+    "tasknotfound",
+    "taskwasnotfound",
+    "taskisnotfound",
+    "taskcouldnotbefound",
+    "taskcannotbefound",
+    "taskdoesnotexist",
+    "taskdoesntexist",
+    "tasknotexist",
+    "notaskwith",
+    "nosuchtask",
+    "notaskfound",
+    "unknowntask",
+    "notfindtask",
+];
+const UNSUPPORTED_OPERATION: &[&str] =
+    &["unsupportedoperation", "operationisnotsupported", "operationnotsupported"];
+const NO_SUCH_METHOD: &[&str] =
+    &["methodnotfound", "unknownmethod", "unsupportedmethod", "methodnotsupported"];
+/// An error that says so is short. A longer document may well mention the words in passing.
+const LONGEST_ERROR: usize = 4096;
 
 impl Question<'_> {
-    /// Whether an error's text says so in any spelling: `Task not found`, `TaskNotFoundError`,
-    /// `task <id> not found`. A complaint about the route or the method does not count.
-    fn says_task_not_found(&self, text: &str) -> bool {
-        let mut letters = text.replace(&self.task, "").to_ascii_lowercase();
+    /// Whether an error says so in any spelling: `Task not found`, `TaskNotFoundError`, `task with id <id> not found`.
+    /// A complaint about the route or the method does not count.
+    fn says_task_not_found(&self, error: &str) -> bool {
+        self.says(NO_SUCH_TASK, error)
+    }
+
+    fn says(&self, phrases: &[&str], error: &str) -> bool {
+        let mut letters =
+            error.to_ascii_lowercase().replace(&self.task, "").replace("tasks/get", "").replace("tasks/", "");
         letters.retain(|c| c.is_ascii_alphabetic());
-        letters.replace("gettask", "").contains("tasknotfound")
+        let letters = letters.replace("gettask", "").replace("taskid", "task");
+        let forms = [letters.replace("withid", ""), letters];
+        error.len() <= LONGEST_ERROR
+            && phrases.iter().any(|words| forms.iter().any(|form| form.contains(words)))
+    }
+
+    /// Reads a reply that is in none of A2A's formats.
+    fn read_plain(&self, reply: &Reply, body: &Value) -> Answer {
+        let status = reply.status.as_u16();
+        let error = if reply.status.is_success() { &body["error"] } else { body };
+        let says_so = |text: &str| self.says_task_not_found(text);
+        // API gateways say the same of a route that they do not know, but with a 404.
+        let is_from_handler = reply.status.is_success() || body["jsonrpc"] == "2.0";
+        let is_plain_text = reply.header("content-type").is_some_and(|kind| kind.starts_with("text/plain"));
+        if says_so(&error.to_string()) {
+            Answer::Expected(format!("it answered \"task not found\" in words (HTTP {status})"))
+        } else if is_from_handler && self.says(NO_SUCH_METHOD, &error.to_string()) {
+            Answer::Refused(format!("\"method not found\" in words (HTTP {status})"))
+        } else if matches!(status, 400 | 422) && (body.is_object() || body.is_array()) {
+            Answer::Refused(format!("HTTP {status} in JSON"))
+        } else if status == 404 && is_plain_text && says_so(&String::from_utf8_lossy(&reply.body)) {
+            Answer::Refused("HTTP 404 in plain text, about a task".into())
+        } else {
+            Answer::not_a2a(reply)
+        }
     }
 }
 
 /// What a reply shows, with the evidence.
-enum Answer {
+pub enum Answer {
+    /// What a working agent says.
     Expected(String),
-    Protected(String),
+    /// Credentials are wanted. `in_a2a` if it was A2A code that said so.
+    Protected { code: String, in_a2a: bool },
+    /// The server takes calls of this kind, but not this question. It may be an agent that only takes messages.
+    Refused(String),
+    /// An A2A error that a working agent does not give.
     Unexpected(String),
-    /// Not A2A, or not this generation of it.
+    /// Not A2A, or not this version or binding of it.
     Foreign(String),
 }
 
 impl Answer {
     fn not_a2a(reply: &Reply) -> Self {
-        Self::Foreign(format!("HTTP {}, but not an A2A reply", reply.status.as_u16()))
+        Self::Foreign(format!("{}, but not an A2A reply", describe(reply)))
     }
 }
 
-struct Probe<'a> {
-    client: &'a Client,
-    wire: &'static Wire,
-    url: Url,
-    /// Where to turn if `url` does not speak TLS.
-    cleartext: Option<Url>,
-    tenant: Option<&'a str>,
-    timeout: Duration,
+/// A reply's status and the kind of its body. Only fixed words are used, since a header could say anything.
+pub fn describe(reply: &Reply) -> String {
+    let media_type = reply.header("content-type").unwrap_or_default().to_ascii_lowercase();
+    let kinds =
+        [("json", " in JSON"), ("html", " in HTML"), ("xml", " in XML"), ("text/plain", " in plain text")];
+    let kind = kinds.iter().find(|(word, _)| media_type.contains(word)).map_or("", |(_, kind)| kind);
+    format!("HTTP {}{}", reply.status.as_u16(), if reply.body.is_empty() { " without a body" } else { kind })
 }
 
-impl Probe<'_> {
-    async fn run(&mut self, first: Generation, claimed: Option<Generation>) -> Outcome {
-        let (outcome, try_other) = self.ask(first, claimed).await;
-        if try_other {
-            let (second, _) = self.ask(first.other(), claimed).await;
-            if !matches!(second.verdict, Verdict::Down | Verdict::Unknown) {
-                return second;
-            }
-        }
-        outcome
-    }
+fn is_task(value: &Value) -> bool {
+    let task = value.get("task").unwrap_or(value);
+    task["status"].get("state").is_some() || task["kind"] == "task"
+}
 
-    /// The outcome in one generation, and whether the other might do better.
-    async fn ask(&mut self, generation: Generation, claimed: Option<Generation>) -> (Outcome, bool) {
-        let tenant = self.tenant.filter(|_| generation == Generation::Current);
-        let question = Question { generation, task: uuid::Uuid::new_v4().to_string(), tenant };
-        let (reply, latency) = match self.send(&question).await {
-            Ok(answered) => answered,
-            Err(error) => {
-                let replied = matches!(error, Error::TooLarge(_) | Error::Redirect(_));
-                return (error.into(), replied);
-            }
-        };
-        let answer = if reply.is_protected() {
-            Answer::Protected(format!("HTTP {}", reply.status.as_u16()))
-        } else {
-            (self.wire.read)(&reply, &question)
-        };
-        let (verdict, mut evidence) = match answer {
-            Answer::Expected(evidence) => (Verdict::Healthy, evidence),
-            Answer::Protected(code) => {
-                (Verdict::Unconfirmed, format!("{code}: reachable, but wants credentials"))
-            }
-            Answer::Unexpected(evidence) => (Verdict::Degraded, evidence),
-            Answer::Foreign(evidence) => (Verdict::Down, evidence),
-        };
-        let differs = matches!(verdict, Verdict::Healthy | Verdict::Degraded) && claimed != Some(generation);
-        if differs {
-            evidence += &format!("; it speaks A2A {}, which its card does not claim", generation.version());
-        }
-        // An overloaded server or its gateway would only say the same again.
-        let overloaded = matches!(reply.status.as_u16(), 429 | 502..=504);
-        let outcome = Outcome {
-            latency: Some(latency),
-            speaks: differs.then(|| generation.version().into()),
-            addresses: reply.addresses,
-            ..Outcome::new(verdict, &evidence)
-        };
-        (outcome, verdict == Verdict::Down && !overloaded)
-    }
-
-    async fn send(&mut self, question: &Question<'_>) -> Result<(Reply, Duration), Error> {
-        loop {
-            let mut request = (self.wire.request)(self.url.clone(), question);
-            // No header means 0.3, and some servers that speak both fail on an explicit one.
-            if question.generation == Generation::Current {
-                request = request.header("a2a-version", question.generation.version());
-            }
-            let started = Instant::now();
-            let sent = self.client.send(request.max_bytes(MAX_REPLY_BYTES).timeout(self.timeout)).await;
-            match (sent, self.cleartext.take()) {
-                (Err(Error::Connection(_) | Error::Refused), Some(cleartext)) => self.url = cleartext,
-                (sent, _) => return Ok((sent?, started.elapsed())),
-            }
-        }
-    }
+fn is_message(value: &Value) -> bool {
+    let message = value.get("message").unwrap_or(value);
+    message["parts"].is_array() && message["role"].is_string()
 }

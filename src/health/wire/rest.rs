@@ -1,62 +1,78 @@
 //! The probe in A2A's HTTP+JSON binding. Any web server answers 404 here, so the body decides.
 
-use serde_json::Value;
 use url::Url;
 
-use super::{Answer, Generation, Question, Wire};
+use super::{Answer, Question, Wire, is_task};
 use crate::egress::{Reply, Request};
+use crate::protocol::a2a::{ErrorKind, Method, Version};
 
-pub const WIRE: Wire = Wire { request, read };
+pub const WIRE: Wire = Wire { request, read, interface_url };
 
-fn request(mut url: Url, question: &Question) -> Request {
-    let prefix = match question.generation {
-        Generation::Legacy => Some("v1"),
-        Generation::Current => question.tenant,
-    };
-    // A URL without a path is not http, and sending it says so.
-    if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty().extend(prefix).extend(["tasks", &question.task]);
-    }
-    Request::get(url).header("accept", "application/a2a+json, application/json")
+fn task_path(question: &Question) -> String {
+    Method::GetTask.route(question.version, question.tenant, &question.task).1
+}
+
+/// The URL of the question's task, below an interface's `url`.
+pub fn task_url(mut url: Url, question: &Question) -> Url {
+    url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), task_path(question)));
+    url
+}
+
+fn request(url: Url, question: &Question) -> Request {
+    Request::get(task_url(url, question)).header("accept", "application/a2a+json, application/json")
+}
+
+fn interface_url(task_url: &Url, question: &Question) -> Option<Url> {
+    let mut url = task_url.clone();
+    url.set_path(task_url.path().strip_suffix(&task_path(question))?);
+    Some(url)
 }
 
 fn read(reply: &Reply, question: &Question) -> Answer {
     let (body, status) = (reply.json(), reply.status.as_u16());
     let error = body.get("error").filter(|error| error.is_object()).unwrap_or(&body);
     let details = || error["details"].as_array().into_iter().flatten();
-    let has_reason = |reason: &str| details().any(|detail| detail["reason"] == reason);
     // The JavaScript SDK keeps the JSON-RPC codes in this binding.
     let code = error["code"].as_i64().filter(|code| (-32768..=-32000).contains(code));
+    let is = |kind: ErrorKind| {
+        code == Some(kind.code()) || details().any(|detail| detail["reason"] == kind.reason())
+    };
     // Drafts of 1.0 answered with a problem document.
     let problem = error["type"].as_str().filter(|uri| uri.contains("a2a-protocol.org"));
     // 0.3 has no error format, and its Python SDK sends a message alone.
-    let message = error["message"].as_str().filter(|_| question.generation == Generation::Legacy);
-    let not_found = has_reason("TASK_NOT_FOUND")
-        || code == Some(-32001)
-        || problem.or(message).is_some_and(|text| question.says_task_not_found(text));
+    let message = error["message"].as_str().filter(|_| question.version == Version::V03);
     let is_a2a = code.is_some()
         || problem.is_some()
         || details().any(|detail| detail["domain"] == "a2a-protocol.org")
         || (status == 500 && error["status"] == "INTERNAL")
         || (status == 500 && matches!(message, Some("Internal error" | "unknown exception")));
+    let is_unsupported = is(ErrorKind::UnsupportedOperation)
+        || problem.is_some_and(|uri| uri.contains("unsupported-operation"))
+        || message == Some("This operation is not supported");
 
     if body.get("jsonrpc").is_some() {
-        Answer::Foreign("it answers in JSON-RPC, not in the HTTP+JSON that its card claims".into())
-    } else if not_found && status == 404 {
-        Answer::Expected("GET task answered \"task not found\" (HTTP 404), as it should".into())
-    } else if has_reason("EXTENSION_SUPPORT_REQUIRED") || code == Some(-32008) {
+        Answer::Foreign("it answers in JSON-RPC, not in HTTP+JSON".into())
+    } else if is(ErrorKind::TaskNotFound) {
+        Answer::Expected(format!("GET task answered \"task not found\" (HTTP {status}), as it should"))
+    } else if is(ErrorKind::ExtensionRequired) {
         Answer::Expected(format!("GET task answered that an extension is required (HTTP {status})"))
-    } else if has_reason("VERSION_NOT_SUPPORTED") || matches!(code, Some(-32009 | -32601 | -32600)) {
-        Answer::Foreign(format!("A2A {} is refused with HTTP {status}", question.generation.version()))
-    } else if is_a2a {
-        Answer::Unexpected(format!("GET task failed with an A2A error (HTTP {status})"))
-    } else if reply.status.is_success() && is_task(&body, question) {
-        Answer::Unexpected("GET task succeeded for a task that does not exist".into())
+    } else if is(ErrorKind::VersionNotSupported)
+        || is(ErrorKind::MethodNotFound)
+        || code == Some(ErrorKind::InvalidRequest.code())
+    {
+        Answer::Foreign(format!("A2A {} is refused with HTTP {status}", question.version.as_str()))
+    } else if is_unsupported {
+        Answer::Expected(format!("GET task answered \"unsupported operation\" (HTTP {status})"))
+    } else if reply.status.is_success() && is_task(&body) {
+        Answer::Expected("GET task answered with a task".into())
+    } else if reply.status.is_success() && reply.body.trim_ascii() == b"null" {
+        Answer::Expected("GET task answered that there is no task".into())
     } else {
-        Answer::not_a2a(reply)
+        match question.read_plain(reply, &body) {
+            Answer::Foreign(_) if is_a2a => {
+                Answer::Unexpected(format!("GET task failed with an A2A error (HTTP {status})"))
+            }
+            answer => answer,
+        }
     }
-}
-
-fn is_task(body: &Value, question: &Question) -> bool {
-    body["id"] == question.task && body["status"].get("state").is_some()
 }

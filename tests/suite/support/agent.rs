@@ -23,6 +23,9 @@ pub enum Answer {
     /// A JSON-RPC error with this code.
     RpcError(i32),
     Status(u16),
+    Json(u16, Value),
+    /// Chosen by the HTTP method and the JSON body.
+    By(fn(&str, &Value) -> Answer),
     /// A status with one header.
     Header(u16, &'static str, String),
     Hang,
@@ -33,6 +36,8 @@ struct Script {
     answers: HashMap<String, Answer>,
     /// Path and status, with 0 for a request that was left hanging.
     hits: Vec<(String, u16)>,
+    /// Of the JSON-RPC calls.
+    methods: Vec<String>,
 }
 
 pub struct Agent {
@@ -63,7 +68,7 @@ impl Agent {
         agent
     }
 
-    /// With `None`, the path gives a 404.
+    /// With `None`, the path gives a 404. A last segment of `*` stands for any.
     pub fn set(&self, path: &str, answer: impl Into<Option<Answer>>) {
         let answers = &mut self.script.lock().answers;
         match answer.into() {
@@ -98,6 +103,11 @@ impl Agent {
         self.script.lock().hits.iter().filter(|(path, _)| path.starts_with(prefix)).map(|hit| hit.1).collect()
     }
 
+    /// The JSON-RPC methods that it was asked for.
+    pub fn methods(&self) -> Vec<String> {
+        self.script.lock().methods.clone()
+    }
+
     pub fn card_hits(&self) -> Vec<u16> {
         self.hits(CARD_PATH)
     }
@@ -120,8 +130,16 @@ async fn answer(request: HttpRequest, body: web::Bytes, script: web::Data<Mutex<
     let error =
         |code: i32| json!({"jsonrpc": "2.0", "id": call["id"], "error": {"code": code, "message": "No"}});
     let status = |status: u16| HttpResponse::build(StatusCode::from_u16(status).unwrap());
-    let scripted = script.lock().answers.get(request.path()).cloned();
-    let response = match scripted.unwrap_or(Answer::Status(404)) {
+    script.lock().methods.extend(call["method"].as_str().map(Into::into));
+    let any = format!("{}/*", request.path().rsplit_once('/').unwrap().0);
+    let scripted =
+        match [request.path(), &any].iter().find_map(|path| script.lock().answers.get(*path).cloned()) {
+            Some(Answer::By(choose)) => choose(request.method().as_str(), &call),
+            other => other.unwrap_or(Answer::Status(404)),
+        };
+    let response = match scripted {
+        Answer::By(_) => panic!("a choice has to end in an answer"),
+        Answer::Json(code, body) => status(code).json(body),
         Answer::Document(document) => {
             let tag = format!(
                 "\"{}\"",

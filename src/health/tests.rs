@@ -5,7 +5,10 @@ use std::{net::IpAddr, time::Duration};
 use actix_web::{HttpResponse, http::StatusCode};
 use serde_json::{Value, json};
 
-use super::{Verdict::*, *};
+use super::Verdict::*;
+use super::{Outcome, judge};
+use crate::card::{Binding, Interface};
+use crate::egress::Client;
 use crate::egress::mock::{Hit, Mock, client, settings};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -51,14 +54,14 @@ async fn json_rpc_is_judged_in_the_generation_that_answers() {
         ("1.0", -32601, -32008, Healthy, None, 1),
         ("1.0", -32001, -32603, Degraded, None, 1),
         ("1.0", -32603, -32601, Degraded, Some("0.3"), 2),
-        ("1.0", -32601, -32601, Down, None, 2),
+        ("1.0", -32601, -32601, Unconfirmed, None, 4),
     ] {
         let mock = rpc_server(legacy, current);
         let outcome = probe(&mock, Binding::JsonRpc, claim).await;
         let found = (outcome.verdict, outcome.speaks.as_deref(), mock.hits().len());
         assert_eq!(found, (verdict, speaks, requests), "{claim} {legacy} {current}");
         assert_eq!(outcome.addresses, [IpAddr::from([127, 0, 0, 1])]);
-        assert!(outcome.latency.is_some() && !outcome.unreachable);
+        assert!(outcome.latency.is_some() && !outcome.is_silent());
     }
 }
 
@@ -90,6 +93,8 @@ async fn an_errors_words_are_read_but_never_repeated() {
     for (message, verdict) in [
         ("Task not found", Healthy),
         ("GetTask not found", Degraded),
+        ("This operation is not supported", Healthy),
+        ("Unknown method", Unconfirmed),
         ("bad token s3cret\u{1b}[2J", Degraded),
     ] {
         let mock =
@@ -119,7 +124,7 @@ async fn http_alone_is_down_and_a_locked_door_is_unconfirmed() {
         for binding in [Binding::JsonRpc, Binding::HttpJson, Binding::Grpc] {
             let outcome = probe(&mock, binding, "1.0").await;
             assert_eq!(
-                (outcome.verdict, outcome.speaks, outcome.unreachable),
+                (outcome.verdict, outcome.speaks.clone(), outcome.is_silent()),
                 (verdict, None, false),
                 "{status}"
             );
@@ -139,7 +144,7 @@ async fn http_json_is_judged_by_the_body() {
         ("1.0", (404, json!({"message": "Task not found"})), wrong_path.clone(), Healthy, Some("0.3")),
         ("0.3", (400, reason("VERSION_NOT_SUPPORTED")), found, Healthy, Some("1.0")),
         ("1.0", wrong_path.clone(), (500, reason("INTERNAL_ERROR")), Degraded, None),
-        ("1.0", wrong_path, (404, json!({"detail": "Task not found"})), Down, None),
+        ("1.0", wrong_path, (404, json!({"detail": "Task not found"})), Healthy, None),
     ] {
         let mock = Mock::start(move |hit| {
             let (status, body) = if hit.path.starts_with("/a2a/v1/tasks/") { &legacy } else { &current };
@@ -206,8 +211,8 @@ async fn some_verdicts_need_no_request() {
     ] {
         let outcome =
             judge(&Client::new(&settings(egress), false).unwrap(), &interface, None, PATIENCE).await;
-        assert_eq!((outcome.verdict, outcome.unreachable), (verdict, false));
-        assert!(outcome.evidence.len() <= 200 && !outcome.evidence.contains('\n'));
+        assert_eq!((outcome.verdict, outcome.is_silent()), (verdict, false));
+        assert!(outcome.evidence.len() <= 400 && !outcome.evidence.contains('\n'));
     }
     assert_eq!(mock.hits().len(), 0);
 }
@@ -220,7 +225,7 @@ async fn a_silent_endpoint_is_unreachable_at_the_timeout() {
         let spawned =
             tokio::spawn(async move { judge(&client(), &interface, None, Duration::from_millis(100)).await });
         let outcome = spawned.await.unwrap();
-        assert_eq!((outcome.verdict, outcome.unreachable, outcome.latency), (Down, true, None));
+        assert_eq!((outcome.verdict, outcome.is_silent(), outcome.latency), (Down, true, None));
         assert_eq!(outcome.evidence, "timed out: no complete reply within 100ms");
     }
 }
