@@ -48,9 +48,10 @@ pub async fn list(Reader(caller): Reader, app: SharedApp, request: HttpRequest) 
     let (query, limit, cursor) = (params.query()?, params.limit(20, 200)?, params.get("cursor")?);
     params.finish()?;
     let page = app.list(&caller, &query, cursor.as_ref(), limit).await?;
+    let gateway = app.gateway_urls.clone();
     let body = app.compute(page.items.weight(), move || {
         encode(&AgentPage {
-            items: page.items.iter().map(Into::into).collect(),
+            items: page.items.iter().map(|found| AgentItem::found(found, &gateway)).collect(),
             total: page.total,
             next_cursor: page.next.as_ref().map(ToString::to_string),
             revision: page.revision,
@@ -151,9 +152,12 @@ pub async fn show(Reader(caller): Reader, app: SharedApp, request: HttpRequest) 
 }
 
 async fn detail(app: &App, agent: Arc<Agent>, caller: Arc<Caller>) -> HttpResult {
-    let public_url = app.public_url.clone();
+    let (public_url, gateway) = (app.public_url.clone(), app.gateway_urls.clone());
     ok_encoded(
-        app.compute(agent.weight(), move || encode(&AgentDetail::new(&agent, &caller, &public_url))).await?,
+        app.compute(agent.weight(), move || {
+            encode(&AgentDetail::new(&agent, &caller, &public_url, &gateway))
+        })
+        .await?,
     )
 }
 
@@ -239,8 +243,11 @@ pub async fn similar(Reader(caller): Reader, app: SharedApp, request: HttpReques
     params.finish()?;
     let agent = app.agent(&caller, &agent_id(&request)?)?;
     let found = app.similar(&caller, &agent, limit).await?;
+    let gateway = app.gateway_urls.clone();
     let body = app.compute(found.weight(), move || {
-        encode(&SimilarAgents { items: found.iter().map(Into::into).collect() })
+        encode(&SimilarAgents {
+            items: found.iter().map(|found| AgentItem::found(found, &gateway)).collect(),
+        })
     });
     ok_encoded(body.await?)
 }

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Labels come from fixed sets, never from a request or a card.
+//! Prometheus metrics. Labels come from fixed sets, apart from the gateway's bounded set of agents.
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
@@ -26,6 +26,7 @@ pub async fn metrics(Reader(caller): Reader, app: SharedApp, requests: Data<Metr
         fleet(&mut registry, &census);
     }
     node(&mut registry, &app.status(&caller));
+    app.gateway_metrics(&caller, &mut registry);
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .expect("writing to a string does not fail");

@@ -47,10 +47,10 @@ pub async fn resolve(Reader(caller): Reader, app: SharedApp, request: HttpReques
         // The token may have been revoked during the wait.
         app.admit(bearer(&request)?).await?;
     }
-    let public_url = app.public_url.clone();
+    let (public_url, gateway) = (app.public_url.clone(), app.gateway_urls.clone());
     let body = app.compute(targets.weight(), move || {
         encode(&Resolution {
-            items: targets.iter().map(|target| Resolved::new(target, &public_url)).collect(),
+            items: targets.iter().map(|target| Resolved::new(target, &public_url, &gateway)).collect(),
         })
     });
     ok_encoded(body.await?)

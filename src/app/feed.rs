@@ -132,9 +132,11 @@ impl Feed {
         write: WriteEvent,
     ) -> Result<Vec<u8>, Problem> {
         let (filter, store) = (self.filter.clone(), self.position.store);
+        let gateway = self.app.gateway_urls.clone();
         let rendering = self.app.compute(events.weight(), move || {
             let mut text = Vec::new();
-            let views = events.iter().filter_map(|event| EventView::new(event, store, &filter, &caller));
+            let views =
+                events.iter().filter_map(|event| EventView::new(event, store, &filter, &caller, &gateway));
             views.for_each(|view| write(&view, &mut text));
             text
         });

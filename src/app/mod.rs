@@ -5,6 +5,7 @@
 
 mod cards;
 mod feed;
+mod gateway;
 mod identity;
 mod load;
 mod lookup;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub use cards::Preview;
 pub use feed::Chunk;
+pub use gateway::gateway_is_off;
 pub use load::{PageBudget, Weight};
 pub use public::{PublicCatalog, PublicView};
 pub use sources::{SourceDetail, SourceUse};
@@ -29,6 +31,10 @@ pub use crate::catalog::{
 };
 pub use crate::discovery::crawl::mirror;
 pub use crate::registry::{PastCard, Registration};
+pub use crate::relay::{
+    Address, Body, CallerHeaders, Failure, Reply as GatewayReply, Request as GatewayRequest, TOKEN_HEADER,
+    parse_aside,
+};
 pub use crate::search::{Mode as SearchMode, Status as SearchStatus};
 
 use crate::access::Gate;
@@ -37,6 +43,8 @@ use crate::discovery::crawl::Crawler;
 use crate::egress;
 use crate::health::Prober;
 use crate::registry::Registry;
+use crate::relay::Relay;
+use crate::views::GatewayUrls;
 
 pub struct App {
     registry: Arc<Registry>,
@@ -45,6 +53,9 @@ pub struct App {
     prober: Arc<Prober>,
     gate: Gate,
     client: egress::Client,
+    /// Absent if the gateway is off.
+    relay: Option<Arc<Relay>>,
+    pub gateway_urls: GatewayUrls,
     /// How others reach this registry, without a final slash.
     pub public_url: Arc<str>,
     /// The DNS zone, and where it is served. Absent if DNS is off.
@@ -58,13 +69,16 @@ pub struct Parts {
     pub prober: Arc<Prober>,
     pub gate: Gate,
     pub client: egress::Client,
+    pub relay: Option<Arc<Relay>>,
     pub public_url: String,
     pub dns: Option<(String, SocketAddr)>,
 }
 
 impl App {
-    pub fn new(Parts { registry, crawler, prober, gate, client, public_url, dns }: Parts) -> Self {
+    pub fn new(Parts { registry, crawler, prober, gate, client, relay, public_url, dns }: Parts) -> Self {
         let catalog = registry.catalog.clone();
-        Self { registry, catalog, crawler, prober, gate, client, public_url: public_url.into(), dns }
+        let public_url = public_url.into();
+        let gateway_urls = GatewayUrls::new(&public_url, relay.is_some());
+        Self { registry, catalog, crawler, prober, gate, client, relay, gateway_urls, public_url, dns }
     }
 }

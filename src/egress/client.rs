@@ -137,7 +137,7 @@ async fn send_hop(transport: &Transport, request: http::Request<Full<Bytes>>) ->
 }
 
 /// The URL without its user, password and fragment.
-fn uri_of(url: &Url) -> Result<http::Uri, Error> {
+pub fn uri_of(url: &Url) -> Result<http::Uri, Error> {
     let text = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
     text.parse().map_err(|error| Error::Invalid(format!("the address cannot be requested: {error}")))
 }

@@ -41,9 +41,14 @@ impl Credentials {
 
 fn entry(pattern: &str, headers: &Value) -> Result<(HostPattern, HeaderMap)> {
     let pattern = pattern.parse().map_err(|remedy| anyhow!("its key is not a host pattern; {remedy}"))?;
+    Ok((pattern, secret_headers(headers).context(SHAPE)?))
+}
+
+/// Reads an object of header names and values, without quoting any in an error.
+pub fn secret_headers(headers: &Value) -> Result<HeaderMap> {
     let mut map = HeaderMap::new();
-    for (name, value) in headers.as_object().with_context(|| format!("it holds no headers; {SHAPE}"))? {
-        let name = HeaderName::try_from(name).map_err(|_| anyhow!("a header name is not valid; {SHAPE}"))?;
+    for (name, value) in headers.as_object().context("its headers are not an object")? {
+        let name = HeaderName::try_from(name).map_err(|_| anyhow!("a header name is not valid"))?;
         let mut value = value
             .as_str()
             .and_then(|value| HeaderValue::try_from(value.trim()).ok())
@@ -51,7 +56,7 @@ fn entry(pattern: &str, headers: &Value) -> Result<(HostPattern, HeaderMap)> {
         value.set_sensitive(true);
         map.insert(name, value);
     }
-    Ok((pattern, map))
+    Ok(map)
 }
 
 /// Whether a redirect may take credentials along: within one origin, or up from port 80 to https on 443.

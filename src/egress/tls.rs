@@ -106,7 +106,7 @@ fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
 }
 
 /// Reads the file that a flag names, without the byte order mark that some editors add.
-pub(super) fn read(flag: &str, path: &Path) -> Result<Vec<u8>> {
+pub fn read(flag: &str, path: &Path) -> Result<Vec<u8>> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {flag} {}", path.display()))?;
     Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).to_vec())
 }

@@ -53,17 +53,58 @@ impl Transport {
     }
 
     /// Sends a request whose URI is absolute, and returns once the response's head has arrived.
-    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, Error> {
+    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, Error> {
+        self.attempt(request).await.map_err(|failed| failed.error)
+    }
+
+    /// As [`Self::send`], for a request that must not arrive twice.
+    pub async fn attempt(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
         let Some(proxy) = self.guard.forwarder(request.uri()).filter(|_| self.may_forward) else {
-            return self.client.request(request).await.map_err(|error| Error::caused_by(&error));
+            return Ok(self.client.request(request).await?);
         };
         if let Some(authorization) = &proxy.authorization {
             request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
         }
         let target = request.uri().authority().map(ToString::to_string).unwrap_or_default();
-        let response = self.client.request(request).await.map_err(|error| Error::caused_by(&error))?;
-        if is_from_proxy(&response) { Err(proxy::denial(response.status(), &target)) } else { Ok(response) }
+        let response = self.client.request(request).await?;
+        if !is_from_proxy(&response) {
+            return Ok(response);
+        }
+        Err(SendError {
+            error: proxy::denial(response.status(), &target),
+            is_unsent: never_connected(&response),
+        })
     }
+}
+
+pub struct SendError {
+    pub error: Error,
+    /// The request provably did not reach the server.
+    pub is_unsent: bool,
+}
+
+impl From<legacy::Error> for SendError {
+    fn from(cause: legacy::Error) -> Self {
+        let error = Error::caused_by(&cause);
+        Self { is_unsent: cause.is_connect() || error == Error::Unprocessed, error }
+    }
+}
+
+/// Whether a proxy's own response says that it made no connection to the server.
+fn never_connected(response: &Response<Incoming>) -> bool {
+    let causes = [
+        "ERR_CONNECT_FAIL",
+        "ERR_DNS_FAIL",
+        "error=connection_refused",
+        "error=connection_timeout",
+        "error=dns_",
+    ];
+    let reports =
+        ["x-squid-error", "proxy-status"].into_iter().flat_map(|name| response.headers().get_all(name));
+    matches!(response.status().as_u16(), 403 | 407)
+        || reports
+            .filter_map(|value| value.to_str().ok())
+            .any(|text| causes.iter().any(|cause| text.contains(cause)))
 }
 
 /// Whether the proxy made up a response, by its status, by RFC 9209's header or by Squid's.

@@ -107,7 +107,9 @@ fn request_id(request: &ServiceRequest) -> HeaderValue {
 fn log(response: &ServiceResponse, request_id: &str, began: Instant) {
     let (method, path) = (response.request().method(), response.request().path());
     let status = response.status().as_u16();
-    let is_routine = status < 500 && (method.is_safe() || path.ends_with("/lease"));
+    // The gateway writes a line of its own for each call.
+    let is_routine =
+        path.starts_with("/gateway/") || (status < 500 && (method.is_safe() || path.ends_with("/lease")));
     let milliseconds = || began.elapsed().as_millis() as u64;
     if is_routine {
         tracing::debug!(target: "callsign::request", request_id, %method, path, status, ms = milliseconds());

@@ -89,7 +89,7 @@ impl Lookup {
 
     pub async fn resolve(&self, app: &App, caller: &Arc<Caller>) -> Result<Value, Problem> {
         let endpoint = |target: &Target| {
-            let mut endpoint = json!(Resolved::new(target, &app.public_url));
+            let mut endpoint = json!(Resolved::new(target, &app.public_url, &app.gateway_urls));
             endpoint["id"] = json!(target.agent.id);
             if let Some(skills) = endpoint.get_mut("matchedSkills").and_then(Value::as_array_mut) {
                 skills.truncate(SKILLS_IN_SUMMARY);

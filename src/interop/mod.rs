@@ -28,13 +28,13 @@ pub struct Interop {
 }
 
 impl Interop {
-    pub fn new(settings: &Settings, app: &SharedApp) -> anyhow::Result<Self> {
+    pub fn new(settings: &Settings, app: &SharedApp) -> Self {
         let public_url = app.public_url.clone();
         let publisher = settings.publisher.clone().unwrap_or_else(|| ard::Publisher::at(&public_url));
-        Ok(Self {
+        Self {
             ard: Data::new(ard::Site { publisher, public_url }),
-            mcp: Data::new(mcp::Service::new(app.clone())?),
-        })
+            mcp: Data::new(mcp::Service::new(app.clone())),
+        }
     }
 
     pub fn provide(&self, app_data: &mut Extensions) {

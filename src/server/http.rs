@@ -16,8 +16,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use super::Settings;
 use super::starting::{Entrance, Loaded};
 use crate::http::{self, Route};
-use crate::interop;
-use crate::{api, ui};
+use crate::{api, gateway, interop, ui};
 
 /// Longer than proxies keep an idle connection, so that they never send on one that is being closed.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -26,7 +25,7 @@ const DRAIN_SECONDS: u64 = 10;
 const BACKLOG: u32 = 8192;
 
 pub fn routes() -> Vec<Route> {
-    [api::routes(), interop::routes(), ui::routes()].into_iter().flatten().collect()
+    [api::routes(), gateway::routes(), interop::routes(), ui::routes()].into_iter().flatten().collect()
 }
 
 /// Bound before the catalog is loaded, so that a taken port is reported at once.

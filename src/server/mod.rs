@@ -32,7 +32,7 @@ use crate::model::{DEFAULT_NAMESPACE, SourceRecord};
 use crate::registry::{Registry, StoredVectors};
 use crate::search::Search;
 use crate::store::Store;
-use crate::{demo, dns, egress, tasks};
+use crate::{demo, dns, egress, relay, tasks};
 use services::{Services, Shared};
 
 /// Runs until SIGTERM or Ctrl-C.
@@ -45,6 +45,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
         settings.demo.then(|| tempfile::Builder::new().prefix("callsign-demo-").tempdir()).transpose()?;
     if let Some(scratch) = &scratch {
         settings.store = StoreSettings::in_folder(scratch.path());
+        settings.gateway.mode.get_or_insert(relay::Mode::Open);
     }
     let data_dir = settings.store.data_dir.create()?;
     let location = settings.store.location(settings.egress.ca_file.as_deref())?;
@@ -62,7 +63,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
         services = assemble(&settings, store.clone(), &admin_token, address, &local_url) => services?,
         () = &mut stop => return Ok(()),
     };
-    let interop = Interop::new(&settings.interop, &services.app)?;
+    let interop = Interop::new(&settings.interop, &services.app);
     // After all that a wrong setting can fail, since a scheduler that is dropped buries the cause under errors.
     let mut scheduler = JobScheduler::new().await?;
     crawl::keep_crawling(services.crawler.clone(), scheduler.clone(), settings.crawl_interval);
@@ -99,7 +100,8 @@ async fn assemble(
     address: SocketAddr,
     local_url: &str,
 ) -> anyhow::Result<Shared> {
-    let client = egress::Client::new(&settings.egress, address.ip().is_loopback() || settings.demo)?;
+    let may_reach_loopback = address.ip().is_loopback() || settings.demo;
+    let client = egress::Client::new(&settings.egress, may_reach_loopback)?;
     let pinned_keys = read_key_sets(&settings.trusted_keys)?;
     let search = Search::start(&settings.search, &settings.egress, Arc::new(StoredVectors(store.clone())))?;
     let catalog = Arc::new(Catalog::new(search.clone())?);
@@ -119,12 +121,27 @@ async fn assemble(
     }
     let http = egress::tls_builder(&settings.egress)?;
     let crawler = Arc::new(Crawler::new(registry.clone(), client.clone()));
+    let prober = Prober::start(registry.clone(), client.clone(), probe_interval);
+    let public_url = settings.public_url.clone().unwrap_or_else(|| local_url.into());
+    let mut relay = None;
+    if settings.gateway.is_on() {
+        relay = Some(Arc::new(relay::Relay::new(relay::Parts {
+            settings: settings.gateway.clone(),
+            catalog: catalog.clone(),
+            client: egress::StreamingClient::new(egress::Guard::new(&settings.egress, may_reach_loopback)?),
+            prober: prober.clone(),
+            public_url: public_url.clone(),
+            reading_needs_token: !settings.access.anonymous_read,
+            key: registry.store.secret("gateway").await.context("cannot read the gateway's key")?,
+        })?));
+    }
     let app = App::new(Parts {
         gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http).await?,
         dns: dns::start(&settings.dns, PublicCatalog::new(catalog.clone()), settings.access.anonymous_read)
             .await?,
-        prober: Prober::start(registry.clone(), client.clone(), probe_interval),
-        public_url: settings.public_url.clone().unwrap_or_else(|| local_url.into()),
+        prober,
+        relay,
+        public_url,
         registry: registry.clone(),
         crawler: crawler.clone(),
         client,

@@ -10,7 +10,7 @@ use super::StoreSettings;
 use super::logging::Format;
 use crate::card::signature::{self, Jwk};
 use crate::model::period;
-use crate::{access, dns, egress, http, interop, search};
+use crate::{access, dns, egress, http, interop, relay, search};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8650";
 
@@ -65,6 +65,9 @@ pub struct Settings {
     /// JSON Web Key Sets whose signatures on cards are trusted
     #[arg(long, env = "CALLSIGN_TRUSTED_KEYS", value_name = "FILE", value_delimiter = ',')]
     pub trusted_keys: Vec<PathBuf>,
+
+    #[command(flatten, next_help_heading = "Gateway")]
+    pub gateway: relay::Settings,
 
     #[command(flatten, next_help_heading = "Search")]
     pub search: search::Settings,

@@ -33,7 +33,6 @@ impl Store {
     }
 
     /// 32 random bytes that all nodes share and backups carry. The first call with a `name` makes them.
-    #[allow(dead_code, reason = "nothing is signed yet")]
     pub async fn secret(&self, name: &str) -> Result<Vec<u8>> {
         let fresh: [u8; 32] =
             generate(&SystemRandom::new()).expect("the system supplies random bytes").expose();

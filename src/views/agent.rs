@@ -6,6 +6,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::card_url::CardUrl;
+use super::gateway_url::{GatewayUrl, GatewayUrls};
 use super::instance::{CheckView, InstanceView};
 use super::{OverlayView, ProbeView};
 use crate::card::signature::{SignatureReport, SignatureStatus};
@@ -38,6 +39,10 @@ pub struct AgentItem<'a> {
     visibility: Visibility,
     /// Whether a trusted key signed the card.
     verified: bool,
+    /// Where any A2A client can call the agent. Only while the gateway is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    gateway_url: Option<GatewayUrl<'a>>,
     /// Only with `q`. From 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     score: Option<f32>,
@@ -67,8 +72,8 @@ fn skills<S: Serializer>(skills: &&[Skill], serializer: S) -> Result<S::Ok, S::E
     }))
 }
 
-impl<'a> From<&'a Agent> for AgentItem<'a> {
-    fn from(agent: &'a Agent) -> Self {
+impl<'a> AgentItem<'a> {
+    pub fn new(agent: &'a Agent, gateway: &'a GatewayUrls) -> Self {
         let card = &agent.shown.card;
         Self {
             id: &agent.id,
@@ -82,16 +87,15 @@ impl<'a> From<&'a Agent> for AgentItem<'a> {
             skills: &card.skills,
             visibility: agent.record.visibility,
             verified: agent.shown.signature.status == SignatureStatus::Verified,
+            gateway_url: gateway.of(&agent.id),
             score: None,
             matched_skills: None,
         }
     }
-}
 
-impl<'a> From<&'a Found> for AgentItem<'a> {
-    fn from(found: &'a Found) -> Self {
+    pub fn found(found: &'a Found, gateway: &'a GatewayUrls) -> Self {
         let matched_skills = found.score.map(|_| found.matched_skills.as_slice());
-        Self { score: found.score, matched_skills, ..Self::from(&*found.agent) }
+        Self { score: found.score, matched_skills, ..Self::new(&found.agent, gateway) }
     }
 }
 
@@ -135,10 +139,10 @@ pub struct AgentDetail<'a> {
 }
 
 impl<'a> AgentDetail<'a> {
-    pub fn new(agent: &'a Agent, caller: &Caller, public_url: &'a str) -> Self {
+    pub fn new(agent: &'a Agent, caller: &Caller, public_url: &'a str, gateway: &'a GatewayUrls) -> Self {
         let best = agent.instances.iter().min_by_key(|instance| (instance.record.drained, instance.rank));
         Self {
-            item: agent.into(),
+            item: AgentItem::new(agent, gateway),
             card: card::render(&agent.served_card(), Dialect::V1).card,
             card_url: CardUrl { public_url, agent: &agent.id, instance: None },
             generation: agent.shown.generation.as_str(),

@@ -4,6 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::agent::AgentItem;
+use super::gateway_url::GatewayUrls;
 use crate::catalog::{Filter, Update};
 use crate::model::{AgentId, Caller, Event, Reason, Revision, Time};
 
@@ -29,9 +30,15 @@ pub struct EventView<'a> {
 
 impl<'a> EventView<'a> {
     /// `None` if the event does not concern a reader with this filter and these rights. `store` is the store's id.
-    pub fn new(event: &'a Event, store: u64, filter: &Filter, caller: &Caller) -> Option<Self> {
+    pub fn new(
+        event: &'a Event,
+        store: u64,
+        filter: &Filter,
+        caller: &Caller,
+        gateway: &'a GatewayUrls,
+    ) -> Option<Self> {
         let (r#type, item) = match Update::of(event, filter, caller)? {
-            Update::Upsert(agent) => ("upsert", Some(AgentItem::from(&**agent))),
+            Update::Upsert(agent) => ("upsert", Some(AgentItem::new(agent, gateway))),
             Update::Remove => ("remove", None),
         };
         let revision = Revision { store, seq: event.seq };

@@ -4,6 +4,7 @@
 mod agent;
 mod card_url;
 mod event;
+mod gateway_url;
 mod instance;
 mod resolved;
 mod settings;
@@ -12,6 +13,7 @@ mod validation;
 pub use agent::{AgentDetail, AgentItem};
 pub use card_url::CardUrl;
 pub use event::EventView;
+pub use gateway_url::GatewayUrls;
 pub use instance::CheckView;
 pub use resolved::Resolved;
 pub use settings::{OverlayView, ProbeView};

@@ -5,6 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::card_url::CardUrl;
+use super::gateway_url::{GatewayUrl, GatewayUrls};
 use crate::card::AuthKind;
 use crate::catalog::Target;
 use crate::model::{AgentId, Health};
@@ -33,6 +34,10 @@ pub struct Resolved<'a> {
     auth: &'a [AuthKind],
     #[schema(value_type = String)]
     card_url: CardUrl<'a>,
+    /// Where any A2A client can call the agent. Only while the gateway is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    gateway_url: Option<GatewayUrl<'a>>,
     /// Only with `q`.
     #[serde(skip_serializing_if = "Option::is_none")]
     score: Option<f32>,
@@ -43,7 +48,7 @@ pub struct Resolved<'a> {
 }
 
 impl<'a> Resolved<'a> {
-    pub fn new(target: &'a Target, public_url: &'a str) -> Self {
+    pub fn new(target: &'a Target, public_url: &'a str, gateway: &'a GatewayUrls) -> Self {
         let (instance, endpoint) = (&target.instance, target.endpoint());
         let interface = endpoint.interface;
         Self {
@@ -57,6 +62,7 @@ impl<'a> Resolved<'a> {
             health: target.rank.health(),
             auth: &instance.edition.auth,
             card_url: CardUrl { public_url, agent: &target.agent.id, instance: Some(instance.id()) },
+            gateway_url: gateway.of(&target.agent.id),
             score: target.score,
             matched_skills: target.matched_skills.as_deref(),
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: [&[&str]; 7] = [BASE, CORE, WORKERS, &["app"], &["http"], DOORS, &["demo", "server", "cli"]];
 const BASE: &[&str] = &["card", "protocol", "egress", "model", "agenda", "pool", "tasks"];
 const CORE: &[&str] = &["store", "search", "catalog", "access", "registry", "views"];
-const WORKERS: &[&str] = &["discovery", "health", "webhooks"];
+const WORKERS: &[&str] = &["discovery", "health", "webhooks", "relay"];
 const DOORS: &[&str] = &["api", "ui", "dns", "interop", "gateway"];
 
 /// The folders whose files and subfolders must not use each other in a circle. The empty one is `src/`.

@@ -13,6 +13,7 @@ mod dns;
 mod egress;
 mod feed;
 mod find;
+mod gateway;
 mod health;
 mod isolation;
 mod layout;

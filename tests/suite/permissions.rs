@@ -71,7 +71,12 @@ async fn prepare(node: &Node, agent: &Agent, case: &Case) -> String {
 
 async fn check_table(anonymous_read: bool) {
     let agent = Agent::start("Desk", "query_order");
-    let node = Node::start(&[("egress", "127.0.0.1"), ("anonymous-read", &anonymous_read.to_string())]).await;
+    let node = Node::start(&[
+        ("egress", "127.0.0.1"),
+        ("gateway", "open"),
+        ("anonymous-read", &anonymous_read.to_string()),
+    ])
+    .await;
     node.register(&tool_server(agent.card(), &agent.url), "namespace=shop&name=desk-tools").await;
     let tokens = tokens(&node).await;
     let mut faults = Vec::new();

@@ -9,45 +9,27 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use http_body_util::{BodyExt, Full};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use url::{Origin, Url};
 
 use super::rpc::rpc_refusal;
-use crate::http::{SharedApp, admit, read_body};
+use crate::http::{SharedApp, admit, check_origin, read_body};
 use crate::model::{Code, Problem};
 use tools::Tools;
 
 pub struct Service {
     transport: StreamableHttpService<Tools, NeverSessionManager>,
-    origin: Origin,
+    public_url: Arc<str>,
 }
 
 impl Service {
-    pub fn new(app: SharedApp) -> anyhow::Result<Self> {
-        let origin = Url::parse(&app.public_url)?.origin();
+    pub fn new(app: SharedApp) -> Self {
+        let public_url = app.public_url.clone();
         // Proxies and aliases give a registry many names, so pages are kept out by `Origin` and not by `Host`.
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
             .disable_allowed_hosts();
         let tools = move || Ok(Tools(app.clone()));
-        Ok(Self { transport: StreamableHttpService::new(tools, Arc::default(), config), origin })
-    }
-
-    /// A page whose name was rebound to this address still carries that name as its origin.
-    fn check_origin(&self, request: &HttpRequest) -> Result<(), Problem> {
-        let Some(given) = request.headers().get(header::ORIGIN) else { return Ok(()) };
-        let is_near = |page: Url| {
-            page.origin() == self.origin
-                || matches!(page.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
-        };
-        if given.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(is_near) {
-            return Ok(());
-        }
-        let own = self.origin.ascii_serialization();
-        Err(Problem::new(
-            Code::FORBIDDEN,
-            format!("Web pages may call MCP only from {own} or from localhost."),
-        ))
+        Self { transport: StreamableHttpService::new(tools, Arc::default(), config), public_url }
     }
 }
 
@@ -57,7 +39,7 @@ pub async fn call(mcp: web::Data<Service>, request: HttpRequest, body: web::Payl
 
 /// Carries the request over to rmcp, which has other HTTP types, with its caller attached.
 async fn relay(mcp: &Service, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
-    mcp.check_origin(request)?;
+    check_origin(request, &mcp.public_url, "MCP")?;
     let caller = admit(request).await?;
     // rmcp insists on a `Host`, which HTTP/2 does not send.
     let mut inner = http::Request::post("/mcp").header("host", "localhost").extension(caller);

@@ -238,11 +238,12 @@ fn split_details(data: Option<Json>) -> (Option<i64>, Option<Json>) {
     let Some(mut details) = data.as_ref().and_then(typed_details) else { return (None, data) };
     let code = details.iter().find_map(|detail| stated_code(&detail.to_value()));
     details.retain(|detail| code.is_none_or(|code| detail.to_value() != error_info(code)));
+    let is_wrapper = |detail: &Json| {
+        detail.members().and_then(|mut members| members.take_text("@type")).is_some_and(|it| it == ANY_VALUE)
+    };
     let rest = match &details[..] {
         [] => None,
-        [only] if only.to_value()["@type"] == ANY_VALUE => {
-            only.members().and_then(|mut it| it.take_json("value"))
-        }
+        [only] if is_wrapper(only) => only.members().and_then(|mut members| members.take_json("value")),
         _ => Some(Json::array(&details)),
     };
     (code, rest)

@@ -235,6 +235,8 @@ pub struct TaskPage {
 pub enum IdKind {
     Task,
     Context,
+    /// A task that a message refers to, which may be another agent's.
+    Reference,
 }
 
 /// An object that names tasks and contexts.
@@ -255,7 +257,7 @@ fn visit_pair(
 impl Ids for Message {
     fn visit_ids(&mut self, visit: &mut impl FnMut(IdKind, &mut String)) {
         visit_pair(&mut self.context_id, self.task_id.as_mut(), visit);
-        self.reference_task_ids.iter_mut().for_each(|id| visit(IdKind::Task, id));
+        self.reference_task_ids.iter_mut().for_each(|id| visit(IdKind::Reference, id));
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Sequence {
     knows_all_artifacts: bool,
     /// The last event was a message, which some agents end a task with.
     ends_in_message: bool,
+    /// The last event was marked as the last of its artifact or of its stream.
+    ends_in_last_chunk: bool,
     held_message: Option<Box<Message>>,
     held_update: Option<Box<StatusUpdate>>,
     ready: VecDeque<Event>,
@@ -53,6 +55,7 @@ impl Sequence {
             artifacts: HashMap::new(),
             knows_all_artifacts: start == Start::NewTask,
             ends_in_message: false,
+            ends_in_last_chunk: false,
             held_message: None,
             held_update: None,
             ready: VecDeque::new(),
@@ -69,6 +72,11 @@ impl Sequence {
         self.is_over.then_some(AFTER_THE_END).or(self.held_message.as_ref().map(|_| BETWEEN_MESSAGES))
     }
 
+    /// Whether the agent has sent its last update.
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
     /// Whether all events so far were messages, which are being joined into one.
     pub fn holds_message(&self) -> bool {
         self.held_message.is_some()
@@ -83,6 +91,11 @@ impl Sequence {
     /// Takes an event of the agent, or a task that was polled.
     pub fn push(&mut self, event: Event) {
         self.ends_in_message = matches!(event, Event::Message(_));
+        self.ends_in_last_chunk = matches!(
+            event,
+            Event::Artifact(ArtifactUpdate { last_chunk: true, .. })
+                | Event::Status(StatusUpdate { is_final: true, .. })
+        );
         match event {
             Event::Message(message) => self.message(message),
             Event::Task(task) if self.status.is_none() => self.open(task),
@@ -101,10 +114,23 @@ impl Sequence {
     /// Releases what was held back, since the agent's stream has ended.
     pub fn finish(&mut self) {
         if std::mem::take(&mut self.ends_in_message) && self.active_task().is_some() {
-            self.status_update(StatusUpdate { status: State::Completed.into(), ..Default::default() });
+            self.complete();
         }
         self.ready.extend(self.held_message.take().map(|message| Event::Message(*message)));
         self.ready.extend(self.held_update.take().map(|update| Event::Status(*update)));
+    }
+
+    /// For an agent whose stream has ended before its task, and that cannot be asked. Completes the task if the
+    /// stream looks whole, and returns whether it does.
+    pub fn conclude(&mut self) -> bool {
+        if self.ends_in_last_chunk {
+            self.complete();
+        }
+        self.ends_in_last_chunk
+    }
+
+    fn complete(&mut self) {
+        self.status_update(StatusUpdate { status: State::Completed.into(), ..Default::default() });
     }
 
     fn open(&mut self, task: Task) {

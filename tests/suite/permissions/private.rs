@@ -59,7 +59,9 @@ fn questions() -> Vec<(String, Value)> {
     let digest = hex::encode(ring::digest::digest(&ring::digest::SHA256, private().to_string().as_bytes()));
     let is_related =
         |route: &str| !UNRELATED.iter().any(|path| route.split_once(' ').unwrap().1.starts_with(path));
-    let table = cases(&private(), "").into_iter().filter(|case| is_related(case.route));
+    let table = cases(&private(), "")
+        .into_iter()
+        .filter(|case| is_related(case.route) && !case.route.starts_with("DELETE /gateway"));
     let mut questions: Vec<_> = table.map(|case| (case.request("vault", &digest), case.body)).collect();
     let fishing = [
         "/v1/agents?q=vault",
@@ -71,6 +73,8 @@ fn questions() -> Vec<(String, Value)> {
         "/?q=vault",
         "/?skill=launder",
         "/agents/bank/front",
+        "/gateway/skills/shop/launder/.well-known/agent-card.json",
+        "/gateway/skills/shop/query_order/tasks",
         "/v1/resolve?q=launder",
         "/v1/resolve?agent=shop/vault&wait=50ms",
         // These match nothing for anyone, and the hints in the 404 tell what came near.
@@ -132,8 +136,11 @@ async fn answers(node: &Node, token: Option<&str>, exists: bool) -> Vec<(String,
         }
         settle(&mut reply.json);
         let text = if line == "GET /metrics" {
-            let is_about_traffic =
-                |line: &str| ["_http_", "_changes", "_probe", "_dns_"].iter().any(|name| line.contains(name));
+            let is_about_traffic = |line: &str| {
+                ["_http_", "_changes", "_probe", "_dns_", "agent=\"other\""]
+                    .iter()
+                    .any(|name| line.contains(name))
+            };
             format!("{:?}", BTreeSet::from_iter(reply.text.lines().filter(|line| !is_about_traffic(line))))
         } else if reply.json.is_null() {
             settle_page(&reply.text)
@@ -146,7 +153,7 @@ async fn answers(node: &Node, token: Option<&str>, exists: bool) -> Vec<(String,
 }
 
 async fn with_a_public_agent() -> Node {
-    let node = Node::start(&[]).await;
+    let node = Node::start(&[("gateway", "open")]).await;
     node.register(&public(), "namespace=bank&name=front").await;
     node.await_index().await;
     node

@@ -44,6 +44,8 @@ const SOURCE_BUTTON: Access = gated([404, 404, 403, 404, OK, OK, 404, OK, OK, 40
 const ANY_ADMIN: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, OK, OK]);
 const ADMIN: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, OK, 403]);
 const REVOKE: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, OK, 404]);
+/// A2A deletes nothing but the settings of push notifications, which the gateway refuses.
+const NO_PUSH: Access = gated([400; CALLERS.len()]);
 /// No provider is set up here. tests/external/test_oidc.py goes through these routes with one.
 const SINGLE_SIGN_ON: Access = Access { statuses: [404; CALLERS.len()], is_open: true };
 
@@ -76,6 +78,7 @@ impl Case {
         let line = format!("{}{}", self.route, self.suffix)
             .replace("{name}/server-card", "{name}-tools/server-card")
             .replace("{file:.*}", "")
+            .replace("{path}*", "agents/shop/{name}")
             .replace("{file}", "style.css")
             .replace("{identifier}", "urn:air:callsign.internal:shop.{name}");
         let places = [("{namespace}", "shop"), ("{name}", name), ("{instance}", "a"), ("{digest}", digest)];
@@ -135,6 +138,9 @@ pub fn cases(card: &Value, source: &str) -> Vec<Case> {
         case("GET /openapi.json", OPEN),
         case("GET /docs", OPEN),
         case("GET /docs/{file:.*}", OPEN),
+        case("GET /gateway/{path}*", READ).suffix("/.well-known/agent-card.json"),
+        case("POST /gateway/{path}*", READ).body(a2a("desk")),
+        case("DELETE /gateway/{path}*", NO_PUSH).suffix("/tasks/t/pushNotificationConfigs/c"),
         case("POST /ard/search", READ).body(json!({"query": {"text": "desk"}})),
         case("POST /ard/explore", READ).body(json!({"resultType": {"facets": [{"field": "type"}]}})),
         case("GET /ard/agents", READ),

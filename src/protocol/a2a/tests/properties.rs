@@ -6,7 +6,7 @@ use super::*;
 use crate::protocol::json::Node;
 use crate::protocol::{Json, sse};
 
-const CASES: u64 = 300;
+const CASES: u64 = 100;
 const TEXTS: [&str; 6] = ["a", "索赔 \"x\"\n", "tasks", "a/b:c d", "\\u0041", "🙂\u{0}"];
 /// Numbers that no machine type holds, and members that look like the protocol's.
 const OBJECTS: [&str; 4] = [

@@ -1,0 +1,73 @@
+//! What a request to the gateway says besides its body: whom it calls, who calls, and with which headers.
+
+use std::sync::Arc;
+
+use actix_web::HttpRequest;
+use actix_web::http::header::AUTHORIZATION;
+use percent_encoding::percent_decode_str;
+
+use crate::app::{Address, App, CallerHeaders, TOKEN_HEADER};
+use crate::http;
+use crate::model::{Caller, Code, Problem};
+
+/// Splits a path after its base, `/gateway/{kind}/{namespace}/{name}`. A lone slash after the base is dropped.
+pub fn split_path(path: &str) -> (&str, &str) {
+    let (base, rest) = path.split_at(path.match_indices('/').nth(4).map_or(path.len(), |(at, _)| at));
+    // A client that joins a base with a final slash and a path doubles the slash.
+    let rest = if rest.starts_with("//") { &rest[1..] } else { rest };
+    (base, if rest == "/" { "" } else { rest })
+}
+
+pub fn address(base: &str) -> Result<Address, Problem> {
+    let mut segments = base.split('/').skip(2).map(|segment| percent_decode_str(segment).decode_utf8_lossy());
+    match (segments.next().as_deref(), segments.next(), segments.next().filter(|name| !name.is_empty())) {
+        (Some("agents"), Some(namespace), Some(name)) => Address::agent(&namespace, &name),
+        (Some("skills"), Some(namespace), Some(skill)) => Address::skill(&namespace, &skill),
+        _ => Err(Problem::new(
+            Code::NOT_FOUND,
+            "A gateway URL is /gateway/agents/{namespace}/{name} or /gateway/skills/{namespace}/{skill}.",
+        )),
+    }
+}
+
+/// The method, the path below the base, and the query.
+pub fn rest_route(request: &HttpRequest, path: &str) -> [String; 3] {
+    [request.method().as_str(), path, request.query_string()].map(Into::into)
+}
+
+/// `Authorization` is Callsign's, unless its own header is there. Cookies never count.
+pub async fn admit(app: &App, request: &HttpRequest) -> Result<Arc<Caller>, Problem> {
+    http::check_origin(request, &app.public_url, "the gateway")?;
+    let token = match own_token(request) {
+        Some(token) => Some(token).filter(|token| !token.eq_ignore_ascii_case("anonymous")),
+        None => http::bearer(request).map_err(hint)?,
+    };
+    http::admit_token(request, token)
+        .await
+        .map_err(|problem| if token.is_some() { hint(problem) } else { problem })
+}
+
+fn hint(mut problem: Problem) -> Problem {
+    if problem.code == Code::UNAUTHENTICATED {
+        problem.detail += " If `Authorization` is meant for the agent, send Callsign's token, or the word \
+                           `anonymous`, as `Callsign-Token`.";
+    }
+    problem
+}
+
+fn own_token(request: &HttpRequest) -> Option<&str> {
+    let token = request.headers().get(TOKEN_HEADER)?.to_str().unwrap_or_default();
+    Some(token.strip_prefix("Bearer ").unwrap_or(token).trim())
+}
+
+pub fn headers(request: &HttpRequest) -> CallerHeaders {
+    // A client that puts Callsign's token into both headers does not mean it for the agent.
+    let is_agents =
+        || own_token(request).is_some_and(|own| http::bearer(request).ok().flatten() != Some(own));
+    let mut headers = CallerHeaders::default();
+    for (name, value) in request.headers().iter().filter(|(name, _)| *name != AUTHORIZATION || is_agents()) {
+        headers.add(name.as_str(), value.as_bytes());
+    }
+    headers.query = request.query_string().into();
+    headers
+}

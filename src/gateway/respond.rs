@@ -1,0 +1,93 @@
+//! Replies, streams and errors in the caller's dialect.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpResponse, HttpResponseBuilder};
+use bytes::Bytes;
+use futures_util::stream::{self, LocalBoxStream};
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::timeout;
+
+use crate::app::{Body, Failure, GatewayReply};
+use crate::protocol::a2a::{self, Dialect, Envelope, Event, Method, Response, Version};
+use crate::protocol::sse;
+
+/// The longest silence in a stream. Python's HTTP clients give up after 5 s by default.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(4);
+const JSON: header::HeaderValue = header::HeaderValue::from_static("application/json");
+const AGENT: header::HeaderName = header::HeaderName::from_static("callsign-agent");
+
+type Events = LocalBoxStream<'static, Result<Event, a2a::Error>>;
+
+pub fn reply(envelope: Envelope, reply: Result<GatewayReply, Failure>) -> HttpResponse {
+    let GatewayReply { agent, extensions, body } = match reply {
+        Ok(reply) => reply,
+        Err(failed) => return failure(&envelope, &failed),
+    };
+    let mut response = HttpResponse::Ok();
+    response.insert_header((AGENT, agent.as_str()));
+    if let Some(extensions) = extensions {
+        response.insert_header((a2a::EXTENSIONS_HEADER, extensions.as_bytes()));
+        if envelope.dialect.version() == Version::V03 {
+            response.insert_header((a2a::OLD_EXTENSIONS_HEADER, extensions.as_bytes()));
+        }
+    }
+    match body {
+        Body::Response(answer) => {
+            response.insert_header((header::CONTENT_TYPE, JSON)).body(envelope.response(&answer))
+        }
+        Body::Events(events) => event_stream(response, envelope, events),
+    }
+}
+
+/// Begins a stream whose agent has not answered yet, so that the caller gets keep-alives meanwhile.
+pub fn late_stream(
+    envelope: Envelope,
+    reply: impl Future<Output = Result<GatewayReply, Failure>> + 'static,
+) -> HttpResponse {
+    let events = reply.map(|reply| match reply.map(|reply| reply.body) {
+        Ok(Body::Events(events)) => events,
+        Ok(Body::Response(Response::Event(event))) => stream::iter([Ok(event)]).boxed(),
+        Ok(Body::Response(_)) => stream::empty().boxed(),
+        Err(failure) => stream::iter([Err(failure.error)]).boxed(),
+    });
+    event_stream(HttpResponse::Ok(), envelope, events.flatten_stream().boxed_local())
+}
+
+fn event_stream(mut response: HttpResponseBuilder, envelope: Envelope, events: Events) -> HttpResponse {
+    let chunks = stream::unfold((events, envelope), |(mut events, envelope)| async move {
+        let chunk = match timeout(KEEP_ALIVE, events.next()).await {
+            Ok(event) => Bytes::from(
+                event?.map_or_else(|error| envelope.error_event(&error), |event| envelope.event(&event)),
+            ),
+            Err(_) => Bytes::from_static(sse::KEEP_ALIVE),
+        };
+        Some((Ok::<_, Infallible>(chunk), (events, envelope)))
+    });
+    response.content_type(sse::MEDIA_TYPE).insert_header((header::CACHE_CONTROL, "no-store"));
+    // nginx would otherwise collect the events.
+    response.insert_header(("x-accel-buffering", "no")).streaming(chunks)
+}
+
+pub fn failure(envelope: &Envelope, failure: &Failure) -> HttpResponse {
+    let (status, body) = envelope.error(&failure.error);
+    // JSON-RPC's errors come with 200, where SDKs read them. These concern the HTTP request itself.
+    let is_about_request =
+        |status: &u16| matches!(status, 401 | 403 | 404) || (*status == 429 && envelope.method.is_none());
+    let status = failure.error.status.filter(is_about_request).unwrap_or(status);
+    // Clients of 0.3 read nothing but events in answer to a streaming call.
+    if status == 200 && envelope.dialect == Dialect::Rpc03 && envelope.method.is_some_and(Method::streams) {
+        return HttpResponse::Ok().content_type(sse::MEDIA_TYPE).body(envelope.error_event(&failure.error));
+    }
+    let mut response =
+        HttpResponse::build(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
+    for challenge in &failure.challenges {
+        response.append_header((header::WWW_AUTHENTICATE, challenge.as_bytes()));
+    }
+    if matches!(failure.error.status, Some(429 | 503)) {
+        response.insert_header((header::RETRY_AFTER, "1"));
+    }
+    response.insert_header((header::CONTENT_TYPE, JSON)).body(body)
+}

@@ -1,0 +1,132 @@
+//! An agent's card as it is true through the gateway: its URLs, the credentials that a caller needs there, and
+//! only the capabilities that work.
+
+use http::header::AUTHORIZATION;
+
+use super::call::Job;
+use super::headers::{Carrier, TOKEN_HEADER, carrier};
+use super::routing::{Member, members};
+use super::upstream::Upstream;
+use super::{Address, Failure, Relay, parse_aside};
+use crate::card::{self, Binding, Card, Grant, Interface, Mechanism, Requirement, Scheme, Security};
+use crate::model::{Agent, Caller, Problem, Visibility, fold};
+use crate::protocol::Json;
+use crate::protocol::a2a::{Dialect, Version};
+
+/// The name of the scheme for Callsign's own token.
+const OWN_SCHEME: &str = "callsign";
+
+impl Relay {
+    /// The card of the instance that new work would go to. It does not change from one request to the next.
+    pub async fn card(&self, caller: &Caller, address: &Address) -> Result<Card, Problem> {
+        let agents = self.agents(caller, address).await?;
+        let best = members(&agents, address)?.into_iter().min_by_key(|Member { agent, instance }| {
+            (self.check_caller(caller, agent).is_err(), !instance.is_available(), instance.rank)
+        });
+        Ok(match best {
+            Some(Member { agent, instance }) => {
+                let upstream = self.upstream(&agent.id, &instance);
+                self.rebuilt(instance.served_card(), caller, address, &agent, upstream.as_deref())
+            }
+            None => self.rebuilt(agents[0].served_card(), caller, address, &agents[0], None),
+        })
+    }
+
+    fn rebuilt(
+        &self,
+        mut card: Card,
+        caller: &Caller,
+        address: &Address,
+        agent: &Agent,
+        upstream: Option<&Upstream>,
+    ) -> Card {
+        let interface = |dialect: Dialect| Interface {
+            url: format!("{}{address}", self.public_url),
+            binding: if dialect.is_rest() { Binding::HttpJson } else { Binding::JsonRpc },
+            protocol_version: dialect.version().as_str().into(),
+            tenant: None,
+            foreign_loopback: false,
+        };
+        card.interfaces = Dialect::ALL.map(interface).into();
+        card.capabilities.push_notifications = false;
+        if let Some(wanted) = address.named_skill().map(fold) {
+            card.skills.retain(|skill| fold(&skill.id) == wanted || fold(&skill.name) == wanted);
+        }
+        let is_stored = upstream.is_some_and(|upstream| upstream.credential(caller).is_some());
+        if is_stored || address.named_skill().is_some() {
+            card.security = None;
+        }
+        let is_guarded = agent.record.visibility == Visibility::Private
+            || self.check_caller(&Caller::default(), agent).is_err();
+        secure(&mut card, self.needs_token || is_guarded);
+        card
+    }
+}
+
+impl Job<'_> {
+    pub(super) async fn extended_card(
+        &self,
+        upstream: &Upstream,
+        card: Json,
+        version: Version,
+    ) -> Result<Json, Failure> {
+        let (id, url) = (&upstream.owner.agent, upstream.url.clone());
+        let reading =
+            parse_aside(card.as_str().len(), move || card::read(card.as_str().as_bytes(), Some(&url))).await;
+        let card = reading
+            .map_err(|_| Failure::invalid_reply(id, "answered with an extended card that is no card"))?
+            .card;
+        let agent = self.relay.catalog.agent(id, self.caller)?;
+        let card = self.relay.rebuilt(card, self.caller, self.address, &agent, Some(upstream));
+        let form = if version == Version::V1 { card::Dialect::V1 } else { card::Dialect::V03 };
+        Ok(Json::from(&card::render(&card, form).card))
+    }
+}
+
+/// Keeps the agent's schemes that can pass the gateway, and adds Callsign's token where a call needs it.
+fn secure(card: &mut Card, needs_token: bool) {
+    let Security { mut schemes, mut requirements } = card.security.take().map(|it| *it).unwrap_or_default();
+    schemes.retain(|scheme| carrier(&scheme.mechanism).is_some());
+    let takes_authorization =
+        |scheme: &Scheme| carrier(&scheme.mechanism) == Some(Carrier::Header(AUTHORIZATION));
+    let is_shared = schemes.iter().any(takes_authorization);
+    let mut own = own_scheme(is_shared, needs_token);
+    while schemes.iter().any(|scheme| scheme.name == own.name) {
+        own.name.push('_');
+    }
+    let adapt = |alternatives: &mut Vec<Requirement>| {
+        let scheme = |grant: &Grant| schemes.iter().find(|scheme| scheme.name == grant.scheme);
+        alternatives.retain(|all| all.iter().all(|grant| scheme(grant).is_some()));
+        for all in alternatives {
+            if needs_token || all.iter().filter_map(scheme).any(takes_authorization) {
+                all.push(Grant { scheme: own.name.clone(), scopes: Vec::new() });
+                all.sort();
+            }
+        }
+    };
+    card.skills.iter_mut().for_each(|skill| adapt(&mut skill.security));
+    adapt(&mut requirements);
+    if requirements.is_empty() {
+        requirements.push(Requirement::new());
+        adapt(&mut requirements);
+    }
+    schemes.extend((needs_token || is_shared).then_some(own));
+    match schemes.is_empty() {
+        true => card.skills.iter_mut().for_each(|skill| skill.security.clear()),
+        false => card.security = Some(Box::new(Security { schemes, requirements })),
+    }
+}
+
+/// `is_shared` says that the agent wants `Authorization` for itself.
+fn own_scheme(is_shared: bool, needs_token: bool) -> Scheme {
+    let mechanism = match is_shared {
+        true => Mechanism::ApiKey { location: Some("header"), name: Some(TOKEN_HEADER.into()) },
+        false => Mechanism::Http { scheme: "Bearer".into(), bearer_format: None },
+    };
+    let description = if needs_token {
+        "A token of this registry."
+    } else {
+        "A token of this registry, or the word `anonymous`."
+    };
+    Scheme { name: OWN_SCHEME.into(), description: description.into(), mechanism }
+}

@@ -1,0 +1,162 @@
+//! What this node keeps about each instance that it calls: how to call it, worked out once, and how it fares.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use url::Url;
+
+use super::Relay;
+use super::chain::Chain;
+use super::credentials::Credential;
+use super::headers::{ChainHeaders, Declared};
+use super::ids::Owner;
+use super::metrics::Meter;
+use crate::card::{AuthKind, Binding};
+use crate::egress;
+use crate::model::{AgentId, Caller, Endpoint, Instance, Rank};
+use crate::protocol::a2a::{Dialect, Version};
+
+/// How long an instance comes last after a transport failure. By then a probe has had its say.
+const EJECTION: Duration = Duration::from_secs(5);
+
+pub struct Upstream {
+    pub owner: Owner,
+    pub url: Url,
+    pub uri: http::Uri,
+    pub dialect: Dialect,
+    pub tenant: Option<String>,
+    pub claims_streaming: bool,
+    pub needs_credentials: bool,
+    pub declared: Declared,
+    /// The chain of a call that no agent has delegated.
+    pub first_chain: ChainHeaders,
+    /// The same on every node, for rendezvous hashing.
+    pub hash: u64,
+    pub meter: Arc<Meter>,
+    pub open_calls: AtomicU32,
+    is_down: bool,
+    credentials: Vec<Arc<Credential>>,
+    observed: Mutex<Observed>,
+}
+
+#[derive(Default)]
+struct Observed {
+    ejected_at: Option<Instant>,
+    /// `Some(true)` if it takes messages only by streaming, and `Some(false)` if only without.
+    only_streams: Option<bool>,
+}
+
+impl Upstream {
+    /// `None` for an instance without an interface in JSON-RPC or HTTP+JSON.
+    fn new(relay: &Relay, agent: &AgentId, instance: &Instance) -> Option<Self> {
+        let usable = instance.endpoints().filter_map(|endpoint| {
+            let url = Url::parse(&endpoint.interface.url)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https"))?;
+            Some((endpoint, dialect(&endpoint)?, egress::uri_of(&url).ok()?, url))
+        });
+        // Of equally healthy interfaces, the one that can express the most.
+        let loss = |dialect| Dialect::ALL.iter().position(|other| *other == dialect);
+        let (endpoint, dialect, uri, url) =
+            usable.min_by_key(|(endpoint, dialect, ..)| (endpoint.rank, loss(*dialect)))?;
+        let card = &instance.edition.card;
+        Some(Self {
+            owner: Owner { agent: agent.clone(), instance: instance.id().clone() },
+            dialect,
+            tenant: endpoint.interface.tenant.as_deref().map(Into::into),
+            claims_streaming: card.capabilities.streaming,
+            needs_credentials: !instance.edition.auth.contains(&AuthKind::None),
+            declared: Declared::by(card),
+            first_chain: ChainHeaders::new(&Chain::default().extended(&relay.signer, agent)),
+            hash: u64::from_be_bytes(relay.signer.digest(&[
+                b"instance",
+                agent.as_str().as_bytes(),
+                instance.id().as_bytes(),
+            ])),
+            meter: relay.meters.of(agent),
+            open_calls: 0.into(),
+            is_down: endpoint.rank == Rank::Down,
+            credentials: relay.credentials.at(agent, &url),
+            observed: Mutex::default(),
+            url,
+            uri,
+        })
+    }
+
+    /// The stored credential with which `caller`'s calls go here.
+    pub fn credential(&self, caller: &Caller) -> Option<&Arc<Credential>> {
+        self.credentials.iter().find(|credential| credential.serves(caller))
+    }
+
+    pub fn load(&self) -> u32 {
+        self.open_calls.load(Relaxed)
+    }
+
+    /// Whether it is tried only after all others.
+    pub fn is_out(&self) -> bool {
+        self.is_down || self.observed.lock().ejected_at.is_some_and(|at| at.elapsed() < EJECTION)
+    }
+
+    /// Returns false if it is ejected already.
+    pub fn eject(&self) -> bool {
+        let ejected_at = &mut self.observed.lock().ejected_at;
+        let is_new = ejected_at.is_none_or(|at| at.elapsed() >= EJECTION);
+        if is_new {
+            *ejected_at = Some(Instant::now());
+        }
+        is_new
+    }
+
+    /// Whether to ask for a stream, for a caller that does or does not want one.
+    pub fn streams(&self, wanted: bool) -> bool {
+        self.observed.lock().only_streams.unwrap_or(wanted && self.claims_streaming)
+    }
+
+    pub fn learn_only_streams(&self, streams: bool) {
+        self.observed.lock().only_streams = Some(streams);
+    }
+}
+
+fn dialect(endpoint: &Endpoint) -> Option<Dialect> {
+    let version = Version::of(endpoint.protocol_version()).unwrap_or(Version::V1);
+    match endpoint.interface.binding {
+        _ if endpoint.interface.foreign_loopback => None,
+        Binding::JsonRpc => Some(Dialect::json_rpc(version)),
+        Binding::HttpJson => Some(Dialect::rest(version)),
+        Binding::Grpc | Binding::Mcp | Binding::Other(_) => None,
+    }
+}
+
+/// An instance never changes, so its address in memory names all that an [`Upstream`] is made from.
+#[derive(Default)]
+pub struct Upstreams(RwLock<Table>);
+
+#[derive(Default)]
+struct Table {
+    /// The weak pointer keeps the address from being used again.
+    by_address: HashMap<usize, (Weak<Instance>, Option<Arc<Upstream>>)>,
+    /// The size at which the entries of past instances are dropped next.
+    sweep_at: usize,
+}
+
+impl Relay {
+    pub(super) fn upstream(&self, agent: &AgentId, instance: &Arc<Instance>) -> Option<Arc<Upstream>> {
+        let address = Arc::as_ptr(instance).addr();
+        if let Some((_, known)) = self.upstreams.0.read().by_address.get(&address)
+            && known.as_ref().is_none_or(|known| known.owner.agent == *agent)
+        {
+            return known.clone();
+        }
+        let upstream = Upstream::new(self, agent, instance).map(Arc::new);
+        let mut table = self.upstreams.0.write();
+        if table.by_address.len() >= table.sweep_at {
+            table.by_address.retain(|_, (instance, _)| instance.strong_count() > 0);
+            table.sweep_at = table.by_address.len() * 2 + 64;
+        }
+        table.by_address.insert(address, (Arc::downgrade(instance), upstream.clone()));
+        upstream
+    }
+}
