@@ -54,15 +54,20 @@ def worst_p99_ms(registry: Registry, load: Callable[[], object]) -> float:
         with writing(registry, 20):
             time.sleep(10 * SECONDS)
 
-    with meanwhile(write), meanwhile(load), closing(registry.connect()) as http, ThreadPoolExecutor(2) as pool:
-        with socket.socket(type=socket.SOCK_DGRAM) as dns:
-            dns.settimeout(60)
-            dns.connect(("127.0.0.1", registry.dns_port))
-            questions: list[Callable[[], object]] = [
-                lambda: registry.send(http, "GET", "/v1/resolve?agent=agent-7"),
-                lambda: (dns.send(SRV_QUESTION), dns.recv(4096)),
-            ]
-            return max(pool.map(p99_ms, questions))
+    with (
+        meanwhile(write),
+        meanwhile(load),
+        closing(registry.connect()) as http,
+        ThreadPoolExecutor(2) as pool,
+        socket.socket(type=socket.SOCK_DGRAM) as dns,
+    ):
+        dns.settimeout(60)
+        dns.connect(("127.0.0.1", registry.dns_port))
+        questions: list[Callable[[], object]] = [
+            lambda: registry.send(http, "GET", "/v1/resolve?agent=agent-7"),
+            lambda: (dns.send(SRV_QUESTION), dns.recv(4096)),
+        ]
+        return max(pool.map(p99_ms, questions))
 
 
 def repeating(registry: Registry, *call: *Call) -> Callable[[], None]:

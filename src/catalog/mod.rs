@@ -1,4 +1,4 @@
-//! The in-memory view of the registry, from which every lookup is answered.
+//! The in-memory view of the registry. Every lookup is answered from an immutable snapshot of it.
 
 mod browse;
 mod condition;
