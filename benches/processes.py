@@ -18,6 +18,7 @@ import fleet
 
 RELEASE = Path(__file__).resolve().parents[1] / "target/release"
 CALLSIGN = os.environ.get("CALLSIGN_BIN", str(RELEASE / "callsign"))
+BENCH_SERVERS = Path(CALLSIGN).parent / "examples/bench-servers"
 TOKEN = "admin-token-of-the-benchmarks"
 HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -154,7 +155,7 @@ def consul() -> Iterator[Server]:
 def bare(*more_addresses: str) -> Iterator[Server]:
     """The servers in servers/main.rs."""
     port = free_port()
-    with running([str(RELEASE / "examples/bench-servers"), f"127.0.0.1:{port}", *more_addresses]) as (process, log):
+    with running([str(BENCH_SERVERS), f"127.0.0.1:{port}", *more_addresses]) as (process, log):
         server = Server(process, log, port, 0)
         server.wait_until("the bare server answers", lambda: server.call("GET", "/v1/resolve?agent=agent-0"))
         yield server

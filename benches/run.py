@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 
+from gateway import gateway, gateway_streams
 from hybrid import hybrid, vectors
 from isolation import isolation
 from leases import leases
@@ -17,7 +18,7 @@ from processes import RELEASE
 from soak import soak
 
 MEASURES = (beside_consul, scale, isolation, postgres, pages, probing, leases, hybrid, vectors, limits, soak)
-PARTS = {part.__name__: part for part in MEASURES}
+PARTS = {part.__name__: part for part in (*MEASURES, gateway, gateway_streams)}
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
-//! Bare servers for the benchmarks: the ceiling for lookups, endpoints to probe, and synthetic embeddings.
+//! Bare servers for the benchmarks: the ceiling for lookups, endpoints to probe, an agent to call, and synthetic
+//! embeddings.
 //!
 //! Usage: `bench-servers ADDRESS...`
+
+mod agent;
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -26,12 +29,13 @@ async fn main() -> std::io::Result<()> {
             .route("/v1/resolve", web::get().to(ceiling))
             .route("/up/{agent}", web::post().to(no_task))
             .route("/hung/{agent}", web::post().to(std::future::pending::<HttpResponse>))
+            .route("/agent/{behaviour}", web::post().to(agent::answer))
             .route("/v1/embeddings", web::post().to(embeddings))
     });
     for address in std::env::args().skip(1) {
         server = server.bind(address)?;
     }
-    server.h1_allow_half_closed(false).run().await
+    server.keep_alive(std::time::Duration::from_secs(75)).h1_allow_half_closed(false).run().await
 }
 
 async fn ceiling(request: HttpRequest, replies: Replies) -> HttpResponse {
