@@ -22,6 +22,11 @@ class CountingAgent:
         self.probes = self.crawls = 0
         self.error = HEALTHY
 
+    def reply(self, call: dict) -> dict | None:
+        """The `result` or `error` of a JSON-RPC call. `None` hangs up."""
+        self.probes += 1
+        return {"error": self.error}
+
     def start(self) -> "CountingAgent":
         agent = self
 
@@ -34,8 +39,8 @@ class CountingAgent:
 
             def do_POST(self) -> None:
                 call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                agent.probes += 1
-                self.answer({"jsonrpc": "2.0", "id": call["id"], "error": agent.error})
+                if reply := agent.reply(call):
+                    self.answer({"jsonrpc": "2.0", "id": call["id"], **reply})
 
             def answer(self, value: object) -> None:
                 self.send_response(200)

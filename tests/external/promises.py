@@ -1,5 +1,6 @@
 """What clients saw during a run of faults, and one checker for each promise. A checker lists the breaches."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -34,6 +35,27 @@ class Lookup:
 
 
 @dataclass
+class Call:
+    """A message that was sent through the gateway, once."""
+
+    message: str
+    node: int
+    began: float = 0
+    ended: float = 0
+    failure: str | None = None
+    # The message that began its task, if this is a second turn.
+    follows: str | None = None
+    # Whether it tells the replica to hang up without an answer.
+    is_dropped: bool = False
+
+
+@dataclass
+class Delivery:
+    message: str
+    replica: int
+
+
+@dataclass
 class History:
     start: int
     first_listing: Listing
@@ -47,6 +69,12 @@ class History:
     lookups: list[Lookup] = field(default_factory=list)
     # Node, and from when to when it was not running.
     deaths: list[tuple[int, float, float]] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
+    # Replica, when it was told to stop, when it had closed its port, and when it was back.
+    stops: list[tuple[int, float, float, float]] = field(default_factory=list)
+    # From when to when the database was down for seconds.
+    outages: list[tuple[float, float]] = field(default_factory=list)
     # Position and listing of each node at the end. The first is a node that was started afterwards.
     ends: list[tuple[int, Listing]] = field(default_factory=list)
 
@@ -99,17 +127,61 @@ def no_live_lease_is_evicted(history: History) -> list[str]:
     )
 
 
-def lookups_on_surviving_nodes_never_fail(history: History) -> list[str]:
-    def met_death(lookup: Lookup) -> bool:
-        return any(
-            node == lookup.node and lookup.began < to and since < lookup.ended for node, since, to in history.deaths
-        )
+def met_death(history: History, request: Lookup | Call) -> bool:
+    return any(
+        node == request.node and request.began < to and since < request.ended for node, since, to in history.deaths
+    )
 
+
+def lookups_on_surviving_nodes_never_fail(history: History) -> list[str]:
     return [
         f"node {lookup.node}: {lookup.failure}"
         for lookup in history.lookups
-        if lookup.failure and not met_death(lookup)
+        if lookup.failure and not met_death(history, lookup)
     ]
+
+
+def no_message_is_delivered_twice(history: History) -> list[str]:
+    """Nor is one answered that was never delivered."""
+    counts = Counter(delivery.message for delivery in history.deliveries)
+    repeated = [f"{message} was delivered {count} times" for message, count in counts.items() if count > 1]
+    return repeated + [f"{c.message} never arrived" for c in history.calls if not c.failure and not counts[c.message]]
+
+
+def calls_fail_only_with_their_node_or_replica(history: History) -> list[str]:
+    takers = {delivery.message: delivery.replica for delivery in history.deliveries}
+
+    def met_stop(call: Call) -> bool:
+        for replica, since, closed, back in history.stops:
+            if call.follows:
+                # Only the task's owner can take a second turn.
+                met = replica == takers.get(call.follows) and call.began < back
+            else:
+                # A first turn is lost only in the backlog of a port that closes.
+                met = call.message not in takers and call.began < closed
+            if met and since < call.ended:
+                return True
+        return False
+
+    def was_dropped(call: Call) -> bool:
+        return call.is_dropped and call.message in takers
+
+    return [
+        f"{call.message} on node {call.node}: {call.failure}"
+        for call in history.calls
+        if call.failure and not (was_dropped(call) or met_death(history, call) or met_stop(call))
+    ]
+
+
+def calls_go_on_while_the_database_is_away(history: History) -> list[str]:
+    """Every node begins and finishes tasks in each outage."""
+    breaches = []
+    wanted = {(call.node, turn) for call in history.calls for turn in ("first", "second")}
+    for since, to in history.outages:
+        answered = [call for call in history.calls if not call.failure and since < call.began and call.ended < to]
+        missing = wanted - {(call.node, "second" if call.follows else "first") for call in answered}
+        breaches += [f"node {node} answered no {turn} turn from {since} to {to}" for node, turn in sorted(missing)]
+    return breaches
 
 
 CHECKERS: list[Callable[[History], list[str]]] = [
@@ -118,4 +190,7 @@ CHECKERS: list[Callable[[History], list[str]]] = [
     no_watcher_sees_a_gap,
     no_live_lease_is_evicted,
     lookups_on_surviving_nodes_never_fail,
+    no_message_is_delivered_twice,
+    calls_fail_only_with_their_node_or_replica,
+    calls_go_on_while_the_database_is_away,
 ]

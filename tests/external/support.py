@@ -27,7 +27,7 @@ def bearer(token):
 
 
 def tool(name, env="tools"):
-    """A program from an environment that tests/external/setup makes: tools, sdk-0.2, sdk-0.3 or sdk-1.0."""
+    """A program from an environment that tests/external/setup makes: tools, sdk-0.2, sdk-0.3, sdk-1.0 or sdk-adk."""
     path = ENVS / env / "bin" / name
     assert path.exists(), f"{path} is missing: run tests/external/setup"
     return str(path)

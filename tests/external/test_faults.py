@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import promises
 import pytest
+from callers import REPLICA_HOST, Callers
 from link import Link
-from promises import CHECKERS, Event, History, Lookup, Write
+from promises import CHECKERS, Call, Delivery, Event, History, Lookup, Write
 from support import eventually
 from workload import LEASE_SECONDS, Workload, listing
 
@@ -57,7 +58,9 @@ class Faults:
 
     def crash_postgres_for_a_whole_lease(self, _):
         self.postgres.stop("immediate")
+        since = time.monotonic()
         time.sleep(LEASE_SECONDS)
+        self.history.outages.append((since, time.monotonic()))
         self.postgres.start()
 
     def cut_connections(self, n):
@@ -84,24 +87,28 @@ class Faults:
 
 def test_the_promises_hold_under_faults(postgres, stack, start_registry):
     links = [stack.enter_context(Link(postgres)) for _ in range(3)]
-    nodes = [start_registry(database_url=link.url) for link in links]
+    nodes = [start_registry(database_url=link.url, egress=f"{REPLICA_HOST}/32", gateway="tokens") for link in links]
     work = Workload(nodes, SEED)
     history = work.history
     for node in nodes:
         eventually(lambda node=node: listing(node)[0] == history.start, "the nodes start out equal")
         node.await_index()
+    callers = stack.enter_context(Callers(nodes, history, work.reader_token, SEED))
     for name in ("holder-0", "holder-1", "holder-2", "abandoned"):
         work.take_lease(name)
 
     began = time.monotonic()
-    with ThreadPoolExecutor(12) as pool:
+    with ThreadPoolExecutor(16) as pool:
         writers = [pool.submit(work.write, n) for n in range(3)]
         others = [pool.submit(client, n) for client in (work.hold_lease, work.look_up, work.watch) for n in range(3)]
+        calling = [pool.submit(callers.stop_replicas), *(pool.submit(callers.call, n) for n in range(3))]
         try:
             struck = Faults(postgres, links, nodes, history).strike(COUNT)
             work.writes_end.set()
-            for writer in writers:
-                writer.result()
+            callers.end.set()
+            for client in writers + calling:
+                client.result()
+            callers.withdraw()
             # Otherwise it would prove nothing that the other leases stayed.
             eventually(lambda: not nodes[0].get("/v1/agents/default/abandoned")["instances"], "an unheld lease ends")
             witness = start_registry(database_url=postgres.url)
@@ -115,14 +122,21 @@ def test_the_promises_hold_under_faults(postgres, stack, start_registry):
         finally:
             work.writes_end.set()
             work.reads_end.set()
+            callers.end.set()
     for other in others:
         other.result()
 
+    failed = [call for call in history.calls if call.failure]
     done = {
         "acknowledged writes": sum(write.acknowledged for write in history.writes),
         "writes refused or in doubt": sum(not write.acknowledged for write in history.writes),
         "renewals": sum(status == 200 for _, status in history.renewals),
         "answered lookups": sum(not lookup.failure for lookup in history.lookups),
+        "answered calls": sum(not call.failure for call in history.calls),
+        "calls that failed on a dead node": sum(promises.met_death(history, call) for call in failed),
+        "other failed calls": sum(not promises.met_death(history, call) for call in failed),
+        "calls on which a replica was to hang up": sum(call.is_dropped for call in history.calls),
+        "stops of a replica": len(history.stops),
         "events for each watcher": min(len(feed) for feed in history.feeds),
     }
     print(f"seed {SEED}, {COUNT} faults in {time.monotonic() - began:.0f} s: {dict(struck)}\n{done}")
@@ -131,7 +145,10 @@ def test_the_promises_hold_under_faults(postgres, stack, start_registry):
 
 
 def sound_history():
-    """Two writes to `a`, one in doubt to `b` that was stored, and a lookup that failed on a dead node."""
+    """Two writes to `a`, one in doubt to `b` that was stored, and a lookup that failed on a dead node.
+
+    One task is finished while the database is away, and a call fails for each cause that may make one fail.
+    """
     events = [Event(2, "a", "1", "registered"), Event(3, "a", "2", "updated"), Event(4, "b", "1", "registered")]
     return History(
         start=1,
@@ -141,6 +158,17 @@ def sound_history():
         renewals=[("held", 200), ("held", 503)],
         lookups=[Lookup(0, 1, 2, None), Lookup(1, 5, 6, "refused")],
         deaths=[(1, 5.5, 7)],
+        calls=[
+            Call("one", 1, 1, 2),
+            Call("two", 1, 2, 3, follows="one"),
+            Call("on a dead node", 1, 5, 6, "refused"),
+            Call("dropped", 1, 8, 9, "broke", is_dropped=True),
+            Call("in the backlog", 1, 10, 11, "broke"),
+            Call("for a stopped owner", 1, 13, 14, "unavailable", follows="one"),
+        ],
+        deliveries=[Delivery("one", 0), Delivery("two", 0), Delivery("dropped", 2)],
+        stops=[(0, 10.5, 12, 15)],
+        outages=[(0, 4)],
         ends=[(4, {"held": "1", "a": "2", "b": "1"}) for _ in range(3)],
     )
 
@@ -175,6 +203,24 @@ BREAKAGES = {
     promises.lookups_on_surviving_nodes_never_fail: [
         lambda h: h.lookups.append(Lookup(0, 5, 6, "503")),
         lambda h: h.lookups.append(Lookup(1, 8, 9, "503")),
+    ],
+    promises.no_message_is_delivered_twice: [
+        lambda h: h.deliveries.append(Delivery("one", 0)),
+        lambda h: h.deliveries.append(Delivery("dropped", 1)),
+        lambda h: h.deliveries.pop(0),
+    ],
+    promises.calls_fail_only_with_their_node_or_replica: [
+        lambda h: h.calls.append(Call("on a living node", 0, 5, 6, "503")),
+        lambda h: h.calls.append(Call("not failed over", 1, 13, 14, "unavailable")),
+        lambda h: h.calls.append(Call("for a running owner", 1, 13, 14, "unavailable", follows="dropped")),
+        lambda h: h.calls.append(Call("for an owner that is back", 1, 16, 17, "unavailable", follows="one")),
+        lambda h: h.deliveries.append(Delivery("in the backlog", 1)),
+        lambda h: h.deliveries.pop(),
+    ],
+    promises.calls_go_on_while_the_database_is_away: [
+        lambda h: h.calls.pop(1),
+        lambda h: h.calls.append(Call("after the outage", 0, 3, 5)),
+        lambda h: h.outages.append((8, 12)),
     ],
 }
 

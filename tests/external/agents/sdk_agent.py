@@ -1,6 +1,7 @@
 """An echo agent on whichever official A2A SDK is installed: 0.2, 0.3 or 1.x.
 
 Prints `listening` once it accepts connections, and `task` whenever it is made to run one.
+With --journal, each task takes two turns, and each message is noted in that file instead.
 The card is always served over HTTP on --port. A gRPC endpoint takes a free port, which the card names.
 """
 
@@ -9,13 +10,15 @@ import asyncio
 import logging
 import socket
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import uvicorn
+from a2a import types
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.tasks import InMemoryTaskStore
+from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCard
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -40,13 +43,45 @@ class Echo(AgentExecutor):
         print("task", flush=True)
 
 
+class Clerk(Echo):
+    """Asks one question, then answers with both messages. It never answers a message that begins with `endless`."""
+
+    def __init__(self, journal: Path, port: int) -> None:
+        self.journal, self.port = journal, port
+        self.first_texts: dict[str, str] = {}
+
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        def parts(text: str) -> list[Any]:
+            return [types.Part(text=text) if GENERATION == "1.0" else types.Part(types.TextPart(text=text))]
+
+        text, task = context.get_user_input(), TaskUpdater(event_queue, context.task_id, context.context_id)
+        with self.journal.open("a") as journal:
+            journal.write(f"{text} http://127.0.0.1:{self.port}\n")
+        if context.current_task is None:
+            status = types.TaskStatus(state="TASK_STATE_SUBMITTED" if GENERATION == "1.0" else "submitted")
+            await event_queue.enqueue_event(types.Task(id=task.task_id, context_id=task.context_id, status=status))
+        await task.start_work()
+        await asyncio.sleep(3600 if text.startswith("endless") else 0.1)
+        if context.current_task is None:
+            self.first_texts[task.task_id] = text
+            question = task.new_agent_message(parts(f"What follows {text}?"))
+            await task.requires_input(question, **({} if GENERATION == "1.0" else {"final": True}))
+        else:
+            await task.add_artifact(parts(f"{self.first_texts[task.task_id]} {text}"))
+            await task.complete()
+
+
+def executor(args: argparse.Namespace) -> AgentExecutor:
+    return Clerk(args.journal, args.port) if args.journal else Echo()
+
+
 def describe(args: argparse.Namespace, url: str, protocol: str) -> dict[str, Any]:
     """The card in the shape of the given protocol version."""
     card = {
         "name": args.name,
         "description": f"{args.name} repeats what it is told.",
         "version": args.version,
-        "capabilities": {},
+        "capabilities": {"streaming": True} if args.journal else {},
         "defaultInputModes": ["text/plain"],
         "defaultOutputModes": ["text/plain"],
         "skills": [
@@ -63,7 +98,7 @@ def current_app(args: argparse.Namespace, url: str, grpc_server: Any) -> Starlet
     from google.protobuf.json_format import ParseDict
 
     card = ParseDict(describe(args, url, "1.0"), AgentCard())
-    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card)
+    handler = DefaultRequestHandler(executor(args), InMemoryTaskStore(), card)
     routes = create_agent_card_routes(card)
     if args.binding == "JSONRPC":
         routes += create_jsonrpc_routes(handler, PATH)
@@ -81,7 +116,7 @@ def legacy_app(args: argparse.Namespace, url: str, grpc_server: Any) -> Starlett
     from a2a.server import apps
 
     card = AgentCard.model_validate(describe(args, url, AgentCard.model_fields["protocol_version"].default))
-    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore())
+    handler = DefaultRequestHandler(executor(args), InMemoryTaskStore())
     if args.binding == "HTTP+JSON":
         app = apps.A2ARESTFastAPIApplication(card, handler).build(rpc_url=PATH)
         # The SDK puts the card below the endpoint's path, where no client looks.
@@ -132,6 +167,7 @@ def main() -> None:
     parser.add_argument("--version", default="1.0.0", help="the agent's own version")
     parser.add_argument("--binding", choices=["JSONRPC", "HTTP+JSON", "GRPC"], default="JSONRPC")
     parser.add_argument("--claim", metavar="VERSION", help="the A2A version that the card claims, true or not")
+    parser.add_argument("--journal", type=Path, metavar="FILE", help="gets the text of each message and this URL")
     args = parser.parse_args()
     if GENERATION == "0.2" and args.binding == "HTTP+JSON":
         parser.error("a2a-sdk 0.2 has no HTTP+JSON server")
