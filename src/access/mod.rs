@@ -5,7 +5,7 @@ mod tokens;
 
 use std::sync::Arc;
 
-pub use oidc::SignIn;
+pub use oidc::{ProtectedResource, SignIn};
 pub use tokens::{Keyring, new_secret};
 
 use crate::model::{Caller, Grant, Identity, Problem, Role, sha256};
@@ -41,10 +41,11 @@ impl Gate {
         keyring: Arc<Keyring>,
         admin_token: &str,
         http: reqwest::ClientBuilder,
+        public_url: &str,
     ) -> anyhow::Result<Self> {
         let admin =
             Caller { identity: Identity::Admin, grants: vec![Grant { role: Role::Admin, namespace: None }] };
-        let oidc = oidc::Verifier::new(&settings.oidc, http)?;
+        let oidc = oidc::Verifier::new(&settings.oidc, http, public_url)?;
         Ok(Self {
             keyring,
             admin_hash: sha256(admin_token),
@@ -58,6 +59,15 @@ impl Gate {
     /// Single sign-on for the pages, where it is set up.
     pub fn sign_in(&self) -> Option<&SignIn> {
         self.sign_in.as_ref()
+    }
+
+    pub fn has_identity_provider(&self) -> bool {
+        self.oidc.is_some()
+    }
+
+    /// `None` without an identity provider.
+    pub async fn protected_resource(&self) -> Option<ProtectedResource> {
+        Some(self.oidc.as_ref()?.protected_resource().await)
     }
 
     /// The caller that `token` stands for. Whoever gets through may read.

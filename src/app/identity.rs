@@ -6,7 +6,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 
 use super::App;
-use crate::access::SignIn;
+use crate::access::{ProtectedResource, SignIn};
 use crate::model::{AuditEntry, Caller, Grant, Problem, Role, TokenRecord};
 
 pub struct AuditPage {
@@ -29,6 +29,15 @@ impl App {
     /// Single sign-on for the pages, where it is set up.
     pub fn sign_in(&self) -> Option<&SignIn> {
         self.gate.sign_in()
+    }
+
+    pub fn has_identity_provider(&self) -> bool {
+        self.gate.has_identity_provider()
+    }
+
+    /// Where an MCP client gets a token. `None` without an identity provider.
+    pub async fn protected_resource(&self) -> Option<ProtectedResource> {
+        self.gate.protected_resource().await
     }
 
     /// Returns the id, the record, and the token itself, which cannot be shown again.

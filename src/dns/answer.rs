@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use hickory_proto::op::{Message, Query as Question, ResponseCode};
 use hickory_proto::rr::{DNSClass, RecordType};
 
+use super::card_link::CardLinks;
 use super::names::{Subject, View, Zone};
 use super::records::Records;
 use super::response::{HEADER, IS_RESPONSE, NEGATIVE_TTL, OPCODE, Response, put_string};
@@ -21,6 +22,7 @@ pub struct Authority {
     /// By which the NS and SOA records name this server.
     address: IpAddr,
     pub catalog: PublicCatalog,
+    links: CardLinks,
 }
 
 pub struct Answer<'a> {
@@ -30,9 +32,9 @@ pub struct Answer<'a> {
 }
 
 impl Authority {
-    pub fn new(zone: Zone, listen: IpAddr, catalog: PublicCatalog) -> Self {
+    pub fn new(zone: Zone, listen: IpAddr, catalog: PublicCatalog, links: CardLinks) -> Self {
         let address = if listen.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { listen };
-        Self { zone, address, catalog }
+        Self { zone, address, catalog, links }
     }
 
     /// `None` for what must not be answered: a scrap, or a response, with which two servers could loop.
@@ -169,7 +171,7 @@ impl Authority {
     fn aid(&self, query: &mut Query, response: &mut Response, agents: &PublicView) -> Result<(), OverBudget> {
         take_own_turns(query, RecordType::TXT, 1);
         if let Some(target) = agents.resolve(query, 1)?.first() {
-            response.answer(RecordType::TXT, &text::aid(target));
+            response.answer(RecordType::TXT, &text::aid(target.agent.record.kind, &self.links.aid_url(target)));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The DNS door: an authoritative server for one zone, answered from the catalog.
 
 mod answer;
+mod card_link;
 mod names;
 mod records;
 mod response;
@@ -14,6 +15,7 @@ use anyhow::Context;
 
 use crate::app::PublicCatalog;
 use answer::Authority;
+use card_link::CardLinks;
 use names::Zone;
 
 #[derive(clap::Args, Clone, Debug)]
@@ -40,6 +42,7 @@ pub async fn start(
     settings: &Settings,
     catalog: PublicCatalog,
     anonymous_read: bool,
+    public_url: &str,
 ) -> anyhow::Result<Option<(String, SocketAddr)>> {
     let listen = settings.dns_listen.as_deref().or(anonymous_read.then_some(&settings.dns_default_listen));
     let Some(listen) = listen.filter(|&listen| listen != "off") else { return Ok(None) };
@@ -50,7 +53,8 @@ pub async fn start(
     if !anonymous_read {
         tracing::warn!("DNS takes no token: whoever reaches {address} can look up the public agents");
     }
-    let authority = Arc::new(Authority::new(settings.dns_zone.clone(), address.ip(), catalog));
+    let links = CardLinks::new(public_url, anonymous_read);
+    let authority = Arc::new(Authority::new(settings.dns_zone.clone(), address.ip(), catalog, links));
     transport::serve_udp(udp, &authority).context("cannot start the DNS threads")?;
     crate::tasks::spawn_vital("DNS over TCP", transport::serve_tcp(tcp, authority));
     Ok(Some((settings.dns_zone.text.clone(), address)))

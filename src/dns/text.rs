@@ -7,7 +7,7 @@ use percent_encoding::percent_encode_byte;
 
 use super::response::put_string;
 use crate::app::Target;
-use crate::model::Agent;
+use crate::model::{Agent, Kind};
 
 const LONGEST_STRING: usize = 255;
 /// Of `capabilities=`, so that any one record fits a TCP message.
@@ -33,10 +33,10 @@ pub fn describe(data: &mut Vec<u8>, target: &Target) {
 }
 
 /// AID's record, whose readers join its strings.
-pub fn aid(target: &Target) -> Vec<u8> {
-    let url = escaped(&target.endpoint().interface.url, &[';']);
+pub fn aid(protocol: Kind, url: &str) -> Vec<u8> {
+    let url = escaped(url, &[';']);
     let mut data = Vec::new();
-    put_long(&mut data, &format!("v=aid2;p={};u={url}", target.agent.record.kind));
+    put_long(&mut data, &format!("v=aid2;p={protocol};u={url}"));
     data
 }
 

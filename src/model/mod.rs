@@ -57,6 +57,7 @@ mod probe_policy;
 mod problem;
 mod record;
 mod source;
+mod tool;
 
 pub use address::*;
 pub use agent::*;
@@ -75,6 +76,7 @@ pub use probe_policy::*;
 pub use problem::*;
 pub use record::*;
 pub use source::*;
+pub use tool::*;
 
 use std::time::Duration;
 

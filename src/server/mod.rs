@@ -136,8 +136,8 @@ async fn assemble(
         })?));
     }
     let app = App::new(Parts {
-        gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http).await?,
-        dns: dns::start(&settings.dns, PublicCatalog::new(catalog.clone()), settings.access.anonymous_read)
+        gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http, &public_url).await?,
+        dns: dns::start(&settings.dns, PublicCatalog::new(catalog.clone()), settings.access.anonymous_read, &public_url)
             .await?,
         prober,
         relay,

@@ -8,6 +8,8 @@ import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import aid_py
+import dns.resolver
 import httpx
 import pytest
 from support import ADMIN, BINARY, bearer, card, eventually, run
@@ -111,6 +113,19 @@ def test_it_serves_https_only(start_registry, pki):
         node.http.get("/healthz")
     with pytest.raises(httpx.TransportError):
         httpx.get(node.url.replace("https", "http") + "/healthz", trust_env=False, timeout=40)
+
+
+def test_the_aid_client_finds_a_card_that_it_can_fetch(start_registry, pki, monkeypatch):
+    node = start_registry(tls_cert=pki / "server.pem", tls_key=pki / "server.key")
+    # The client has no setting for its resolver.
+    resolver = dns.resolver.Resolver(configure=False)
+    resolver.nameservers, resolver.port = ["127.0.0.1"], node.dns_port
+    monkeypatch.setattr(dns.resolver, "default_resolver", resolver)
+    trusting = ssl.create_default_context(cafile=pki / "ca.pem")
+    with httpx.Client(base_url=node.url, verify=trusting, trust_env=False, timeout=40) as client:
+        client.post("/v1/agents", json=card("Desk", "http://127.0.0.1:1/a2a"), headers=bearer(ADMIN)).raise_for_status()
+        record, _ = aid_py.discover("desk.default.agents.internal", timeout=20, well_known_fallback=False)
+        assert (record["proto"], client.get(record["uri"]).json()["url"]) == ("a2a", "http://127.0.0.1:1/a2a")
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,28 @@ async fn assert_negative(node: &Node, name: &str, kind: RecordType, code: Respon
     assert!(matches!(&soa.data, RData::SOA(soa) if soa.minimum == 1) && answer.metadata.authoritative);
 }
 
+/// The card that an agent's AID record leads to.
+async fn aid_card(node: &Node, name: &str) -> serde_json::Value {
+    let record = records(node, &format!("_agent.{name}"), TXT).await.concat();
+    node.get(record.strip_prefix(&format!("v=aid2;p=a2a;u={}", node.url)).unwrap()).await
+}
+
+#[tokio::test]
+async fn aid_names_the_agents_own_card_only_where_the_registrys_is_not_on_https() {
+    let (plain, secure) = (Node::start(&[]).await, Node::start(&[("public-url", "https://agents.example")]).await);
+    let own = "https://10.0.0.7/.well-known/agent-card.json";
+    for (node, source, expected) in [
+        (&secure, own, "https://agents.example/v1/agents/default/desk/instances/a/.well-known/agent-card.json"),
+        (&plain, own, own),
+        (&plain, "https://10.0.0.7/secret.json", &plain.url),
+        (&plain, "https://10.0.0.8/.well-known/agent-card.json", &plain.url),
+    ] {
+        node.register(&card("Desk", "https://10.0.0.7/a2a", "work"), &format!("instance=a&source={source}")).await;
+        let record = records(node, "_agent.desk.default", TXT).await.concat();
+        assert!(record.starts_with(&format!("v=aid2;p=a2a;u={expected}")), "{source}: {record}");
+    }
+}
+
 #[tokio::test]
 async fn an_agent_has_every_record() {
     let node = Node::start(&[]).await;
@@ -123,10 +145,7 @@ async fn an_agent_has_every_record() {
     let glue = &ask(&node, "order-desk.shop", SRV).await.additionals[0];
     assert_eq!(format!("{} {}", glue.name, glue.data), "0a000007.addr.agents.internal. 10.0.0.7");
     assert_eq!(records(&node, "0a000007.addr", A).await, ["10.0.0.7"]);
-    assert_eq!(
-        records(&node, "_agent.order-desk.shop", TXT).await,
-        ["v=aid2;p=a2a;u=https://10.0.0.7:8443/a2a"]
-    );
+    assert_eq!(aid_card(&node, "order-desk.shop").await["url"], "https://10.0.0.7:8443/a2a");
     assert_eq!(records(&node, "_index._agents.shop", TXT).await, ["agents=order-desk:a2a"]);
     assert_eq!(records(&node, "agents.internal.", NS).await, ["7f000001.addr.agents.internal."]);
     assert_eq!(records(&node, "agents.internal.", SOA).await.len(), 1);
@@ -197,7 +216,7 @@ async fn versions_and_skills_are_judged_for_each_instance() {
     assert_eq!(ports(&node, "v2.desk.default").await, [2]);
     assert_eq!(ports(&node, &format!("{}.skill", idna::domain_to_ascii("翻译").unwrap())).await, [1]);
     assert_eq!(ports(&node, "query-order.skill").await, [2]);
-    assert_eq!(records(&node, "_agent.desk.default", TXT).await, ["v=aid2;p=a2a;u=http://10.0.0.7:2/"]);
+    assert_eq!(aid_card(&node, "desk.default").await["url"], "http://10.0.0.7:2/");
 }
 
 #[tokio::test]
@@ -287,6 +306,8 @@ async fn text_from_a_card_stays_text() {
         strings[3..].iter().flat_map(|s| s.strip_prefix("capabilities=").unwrap().split(',')).collect();
     assert_eq!((listed.len(), listed[200]), (201, "技能-199"));
     assert!(listed[0].starts_with("a%2Cb\"") && !txt.contains('\u{1b}'));
-    let aid = records(&node, "_agent.odd.default", TXT).await.concat().replace('|', "");
-    assert_eq!(aid, format!("v=aid2;p=a2a;u={}", url.replace(';', "%3B")));
+    let interface = json!({"url": url, "protocolBinding": "MCP", "protocolVersion": "2025-06-18"});
+    node.register(&with(card("Tools", "", ""), json!({"supportedInterfaces": [interface]})), "").await;
+    let aid = records(&node, "_agent.tools.default", TXT).await.concat().replace('|', "");
+    assert_eq!(aid, format!("v=aid2;p=mcp;u={}", url.replace(';', "%3B")));
 }

@@ -28,6 +28,8 @@ const CLOCK_SKEW: Duration = Duration::from_secs(60);
 pub struct Verifier {
     settings: Settings,
     provider: Provider,
+    /// The URL of the MCP endpoint, which MCP clients ask the provider to make their tokens' audience.
+    mcp_url: String,
     /// By the token's hash.
     verified: Mutex<LruCache<String, Verified>>,
 }
@@ -39,16 +41,40 @@ struct Verified {
     under: Arc<Published>,
 }
 
+/// RFC 9728's metadata of the MCP endpoint, which tells a client where to get a token.
+#[derive(serde::Serialize)]
+pub struct ProtectedResource {
+    resource: String,
+    authorization_servers: [String; 1],
+    scopes_supported: Vec<String>,
+    bearer_methods_supported: [&'static str; 1],
+    resource_name: &'static str,
+}
+
 impl Verifier {
     /// `None` without an issuer. Nothing is fetched yet.
-    pub fn new(settings: &Settings, http: reqwest::ClientBuilder) -> anyhow::Result<Option<Arc<Self>>> {
+    pub fn new(settings: &Settings, http: reqwest::ClientBuilder, public_url: &str) -> anyhow::Result<Option<Arc<Self>>> {
         let Some(issuer) = settings.oidc_issuer.clone() else { return Ok(None) };
         let http = http.timeout(PROVIDER_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
         Ok(Some(Arc::new(Self {
             settings: settings.clone(),
             provider: Provider::start(issuer, http, settings.oidc_refresh),
+            mcp_url: format!("{public_url}/mcp"),
             verified: Mutex::new(LruCache::new(REMEMBERED_TOKENS)),
         })))
+    }
+
+    pub async fn protected_resource(&self) -> ProtectedResource {
+        // Clients compare the issuer letter by letter, and the setting may lack the provider's final slash.
+        let published = self.provider.published().await;
+        let issuer = published.as_ref().map_or(&self.provider.issuer, |it| &it.discovery.issuer);
+        ProtectedResource {
+            resource: self.mcp_url.clone(),
+            authorization_servers: [issuer.clone()],
+            scopes_supported: self.settings.scopes().map(Into::into).collect(),
+            bearer_methods_supported: ["header"],
+            resource_name: "Callsign",
+        }
     }
 
     /// The caller of a token that was verified before and still holds.
@@ -79,7 +105,8 @@ impl Verifier {
             return Err(refusal(format_args!("was not issued by {issuer} (`iss`)")));
         }
         let audience = self.settings.oidc_audience.as_deref().unwrap_or_default();
-        if !jwt.values("aud").contains(&audience) && !self.is_for_the_pages(jwt) {
+        let is_own = |named: &&str| *named == audience || *named == self.mcp_url;
+        if !jwt.values("aud").iter().any(is_own) && !self.is_for_the_pages(jwt) {
             return Err(refusal(format_args!("is not meant for {audience} (`aud`)")));
         }
         let expires_at = jwt.time("exp").ok_or_else(|| refusal("has no expiry (`exp`)"))?;

@@ -19,7 +19,7 @@ const BETWEEN_FETCHES: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, PartialEq)]
 pub struct Discovery {
-    issuer: String,
+    pub issuer: String,
     jwks_uri: Url,
     /// An issuer of workload tokens has neither of these two.
     pub authorization_endpoint: Option<Url>,

@@ -43,9 +43,17 @@ pub struct Settings {
         requires = "oidc_client_id"
     )]
     pub oidc_client_secret: Option<String>,
-    /// The scopes that the pages ask for besides `openid`: a comma list
+    /// The scopes that the pages and MCP clients ask for besides `openid`: a comma list
     #[arg(long, env = "CALLSIGN_OIDC_SCOPES", value_name = "LIST", default_value = "profile,email")]
     pub oidc_scopes: String,
+}
+
+impl Settings {
+    /// The scopes that a sign-in asks for.
+    pub fn scopes(&self) -> impl Iterator<Item = &str> {
+        let further = self.oidc_scopes.split([',', ' ']).filter(|scope| !matches!(*scope, "" | "openid"));
+        ["openid"].into_iter().chain(further)
+    }
 }
 
 /// Whoever has `value` in the claim gets `grant`.

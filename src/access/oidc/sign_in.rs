@@ -41,13 +41,11 @@ impl SignIn {
         let published = self.verifier.provider.published().await?;
         let mut url = published.discovery.authorization_endpoint.clone().ok_or_else(no_browser_flow)?;
         let [state, nonce, proof] = std::array::from_fn(|_| random_hex());
-        let further = self.verifier.settings.oidc_scopes.split([',', ' ']);
-        let further = further.filter(|scope| !matches!(*scope, "" | "openid"));
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),
             ("client_id", &self.client_id),
             ("redirect_uri", redirect_uri),
-            ("scope", &std::iter::once("openid").chain(further).collect::<Vec<_>>().join(" ")),
+            ("scope", &Vec::from_iter(self.verifier.settings.scopes()).join(" ")),
             ("state", &state),
             ("nonce", &nonce),
             ("code_challenge", &URL_SAFE_NO_PAD.encode(digest(&SHA256, proof.as_bytes()))),

@@ -13,14 +13,18 @@ use super::server_card::ServerCard;
 use crate::card;
 use crate::egress::Reply;
 use crate::egress::mcp::{Error, Session};
+use crate::model::MCP_EXTENSION;
 
-/// The capability extension that lists the server's resources and prompts.
-const EXTENSION: &str = "urn:callsign:mcp";
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Of tools, of resources and of prompts.
 const MAX_ITEMS: usize = 1000;
-/// The lengths to which descriptions are cut, in turn, until the card is small enough.
-const DESCRIPTION_CHARS: [usize; 4] = [4000, 500, 100, 0];
+const MAX_DESCRIPTION_CHARS: usize = 4000;
+/// The characters of each description and the bytes of each input schema that are allowed, in turn, until the card
+/// is small enough.
+const ALLOWANCES: [(usize, usize); 5] =
+    [(MAX_DESCRIPTION_CHARS, 64 << 10), (500, 4 << 10), (100, 1 << 10), (100, 0), (0, 0)];
+/// A card with a deeper schema would have too many levels.
+const MAX_SCHEMA_DEPTH: usize = 48;
 /// Stands in where a server refuses to talk and its Server Card names no revision.
 const ASSUMED_REVISION: &str = "2025-11-25";
 
@@ -44,8 +48,8 @@ pub async fn describe(fetcher: &Fetcher, url: &Url, listed: Option<&ServerCard>)
         Err(error) => return Err(miss(error)),
     };
     let mut bytes = String::new();
-    for chars in DESCRIPTION_CHARS {
-        bytes = offer.card(url, listed, chars).to_string();
+    for allowance in ALLOWANCES {
+        bytes = offer.card(url, listed, allowance).to_string();
         if bytes.len() <= card::MAX_BYTES {
             break;
         }
@@ -100,7 +104,7 @@ async fn ask(fetcher: &Fetcher, url: &Url) -> Result<Offer, Error> {
 }
 
 impl Offer {
-    fn card(&self, url: &Url, listed: Option<&ServerCard>, chars: usize) -> Value {
+    fn card(&self, url: &Url, listed: Option<&ServerCard>, (chars, schema_bytes): (usize, usize)) -> Value {
         let about = listed.map_or(&Value::Null, |card| &card.document);
         let said = |field: &str| text(&about[field]).or(text(&self.info[field]));
         let description = |item: &Value| cut(text(&item["description"]).unwrap_or_default(), chars);
@@ -115,18 +119,23 @@ impl Offer {
         let prompts = in_order(&self.prompts, "name");
         let prompts =
             Vec::from_iter(prompts.map(|(name, it)| json!({"name": name, "description": description(it)})));
+        let fits = |schema: &Value| depth(schema) <= MAX_SCHEMA_DEPTH && schema.to_string().len() <= schema_bytes;
+        let schemas = Map::from_iter(in_order(&self.tools, "name").filter_map(|(name, tool)| {
+            Some((name.into(), tool.get("inputSchema").filter(|schema| fits(schema))?.clone()))
+        }));
+        let params = json!({"inputSchemas": schemas, "resources": resources, "prompts": prompts});
 
         let revision = self.revision.as_deref().or(listed.and_then(|card| card.revision.as_deref()));
         let summary = said("description").or(self.instructions.as_deref()).unwrap_or_default();
         let mut card = json!({
             "name": said("title").or(said("name")).or(url.host_str()),
-            "description": cut(summary, DESCRIPTION_CHARS[0]),
+            "description": cut(summary, MAX_DESCRIPTION_CHARS),
             "version": text(&self.info["version"]).or(said("version")).unwrap_or_default(),
             "supportedInterfaces": [
                 {"url": url, "protocolBinding": "MCP", "protocolVersion": revision.unwrap_or(ASSUMED_REVISION)},
             ],
             "capabilities": {
-                "extensions": [{"uri": EXTENSION, "params": {"resources": resources, "prompts": prompts}}],
+                "extensions": [{"uri": MCP_EXTENSION, "params": params}],
             },
             "defaultInputModes": ["application/json"],
             "defaultOutputModes": ["application/json", "text/plain"],
@@ -160,6 +169,11 @@ fn in_order<'a>(items: &'a [Value], key: &str) -> impl Iterator<Item = (&'a str,
     BTreeMap::from_iter(items.iter().filter_map(|item| Some((text(&item[key])?, item))))
         .into_iter()
         .take(MAX_ITEMS)
+}
+
+fn depth(value: &Value) -> usize {
+    let members = value.as_object().into_iter().flat_map(Map::values);
+    1 + members.chain(value.as_array().into_iter().flatten()).map(depth).max().unwrap_or_default()
 }
 
 fn text(value: &Value) -> Option<&str> {

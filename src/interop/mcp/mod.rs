@@ -1,5 +1,6 @@
 //! The MCP endpoint. It keeps no sessions in any revision, so any node can answer any request.
 
+pub mod sign_in;
 mod tools;
 
 use std::sync::Arc;

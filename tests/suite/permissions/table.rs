@@ -151,6 +151,8 @@ pub fn cases(card: &Value, source: &str) -> Vec<Case> {
         case("GET /.well-known/ai-catalog.json", READ),
         case("POST /mcp", READ).body(mcp("search_agents", json!({"query": "desk"}))),
         case("POST /a2a", READ).body(a2a("desk")),
+        case("GET /.well-known/oauth-protected-resource", SINGLE_SIGN_ON),
+        case("GET /.well-known/oauth-protected-resource/mcp", SINGLE_SIGN_ON),
         case("GET /.well-known/agent-card.json", OPEN),
         case("GET /.well-known/agent.json", OPEN),
         case("GET /", READ),
