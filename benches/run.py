@@ -9,6 +9,7 @@ import subprocess
 from gateway import gateway, gateway_streams
 from hybrid import hybrid, vectors
 from isolation import isolation
+from kubernetes import kubernetes
 from leases import leases
 from limits import limits
 from lookups import beside_consul, pages, scale
@@ -18,7 +19,7 @@ from processes import RELEASE
 from soak import soak
 
 MEASURES = (beside_consul, scale, isolation, postgres, pages, probing, leases, hybrid, vectors, limits, soak)
-PARTS = {part.__name__: part for part in (*MEASURES, gateway, gateway_streams)}
+PARTS = {part.__name__: part for part in (*MEASURES, gateway, gateway_streams, kubernetes)}
 
 
 def main() -> None:

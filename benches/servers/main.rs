@@ -1,5 +1,5 @@
-//! Bare servers for the benchmarks: the ceiling for lookups, endpoints to probe, an agent to call, and synthetic
-//! embeddings.
+//! Bare servers for the benchmarks: the ceiling for lookups, endpoints to probe, an agent to call, pods' cards,
+//! and synthetic embeddings.
 //!
 //! Usage: `bench-servers ADDRESS...`
 
@@ -10,6 +10,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 use bytes::Bytes;
+use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,18 +19,23 @@ const REPLY_BYTES: usize = 1500;
 const DIMENSIONS: usize = 384;
 
 type Replies = web::Data<HashMap<String, Bytes>>;
+type Cards = web::Data<RwLock<HashMap<String, Bytes>>>;
 
 #[actix_web::main]
 async fn main() -> std::io::Result<()> {
     let reply = |number: usize| (format!("agent=agent-{number}"), Bytes::from(vec![b' '; REPLY_BYTES]));
     let replies = Replies::new((0..AGENTS).map(reply).collect());
+    let cards = Cards::default();
     let mut server = HttpServer::new(move || {
         App::new()
             .app_data(replies.clone())
+            .app_data(cards.clone())
             .route("/v1/resolve", web::get().to(ceiling))
             .route("/up/{agent}", web::post().to(no_task))
             .route("/hung/{agent}", web::post().to(std::future::pending::<HttpResponse>))
             .route("/agent/{behaviour}", web::post().to(agent::answer))
+            .route("/pod/{agent}", web::put().to(keep_card))
+            .route("/pod/{agent}/.well-known/agent-card.json", web::get().to(serve_card))
             .route("/v1/embeddings", web::post().to(embeddings))
     });
     for address in std::env::args().skip(1) {
@@ -41,6 +47,19 @@ async fn main() -> std::io::Result<()> {
 async fn ceiling(request: HttpRequest, replies: Replies) -> HttpResponse {
     match replies.get(request.query_string()) {
         Some(reply) => HttpResponse::Ok().content_type("application/json").body(reply.clone()),
+        None => HttpResponse::NotFound().finish(),
+    }
+}
+
+async fn keep_card(agent: web::Path<String>, card: Bytes, cards: Cards) -> HttpResponse {
+    cards.write().insert(agent.into_inner(), card);
+    HttpResponse::NoContent().finish()
+}
+
+/// Every pod is a host of its own, so each card costs a new connection.
+async fn serve_card(agent: web::Path<String>, cards: Cards) -> HttpResponse {
+    match cards.read().get(&*agent) {
+        Some(card) => HttpResponse::Ok().force_close().content_type("application/json").body(card.clone()),
         None => HttpResponse::NotFound().finish(),
     }
 }

@@ -22,6 +22,14 @@ pub struct Settings {
     pub anonymous_read: bool,
     #[command(flatten)]
     oidc: oidc::Settings,
+    #[command(flatten)]
+    service_accounts: oidc::ServiceAccountSettings,
+}
+
+impl Settings {
+    pub fn accepts_service_accounts(&self) -> bool {
+        self.service_accounts.kubernetes_audience.is_some()
+    }
 }
 
 pub struct Gate {
@@ -30,7 +38,7 @@ pub struct Gate {
     admin: Arc<Caller>,
     /// Absent where reading needs a token.
     anonymous: Option<Arc<Caller>>,
-    oidc: Option<Arc<oidc::Verifier>>,
+    issuers: Option<oidc::Issuers>,
     sign_in: Option<SignIn>,
 }
 
@@ -42,17 +50,20 @@ impl Gate {
         admin_token: &str,
         http: reqwest::ClientBuilder,
         public_url: &str,
+        cluster: Option<kube::Client>,
     ) -> anyhow::Result<Self> {
         let admin =
             Caller { identity: Identity::Admin, grants: vec![Grant { role: Role::Admin, namespace: None }] };
         let oidc = oidc::Verifier::new(&settings.oidc, http, public_url)?;
+        let accounts =
+            oidc::ServiceAccounts::new(&settings.service_accounts, cluster, settings.oidc.oidc_refresh);
         Ok(Self {
             keyring,
             admin_hash: sha256(admin_token),
             admin: Arc::new(admin),
             anonymous: settings.anonymous_read.then(Arc::default),
             sign_in: oidc.as_ref().and_then(SignIn::new),
-            oidc,
+            issuers: oidc::Issuers::new(oidc, accounts),
         })
     }
 
@@ -62,12 +73,12 @@ impl Gate {
     }
 
     pub fn has_identity_provider(&self) -> bool {
-        self.oidc.is_some()
+        self.issuers.as_ref().is_some_and(|issuers| issuers.company.is_some())
     }
 
     /// `None` without an identity provider.
     pub async fn protected_resource(&self) -> Option<ProtectedResource> {
-        Some(self.oidc.as_ref()?.protected_resource().await)
+        Some(self.issuers.as_ref()?.company.as_ref()?.protected_resource().await)
     }
 
     /// The caller that `token` stands for. Whoever gets through may read.
@@ -82,13 +93,13 @@ impl Gate {
             return Ok(self.admin.clone());
         }
         // An API token has no dot, and a JWT has two.
-        let Some(oidc) = self.oidc.as_ref().filter(|_| token.contains('.')) else {
+        let Some(issuers) = self.issuers.as_ref().filter(|_| token.contains('.')) else {
             return self.keyring.caller(&hash);
         };
-        match oidc.remembered(&hash) {
+        match issuers.remembered(&hash) {
             Some(caller) => Ok(caller),
             // Boxed, because every request and every open feed carries this future, and few get here.
-            None => Box::pin(oidc.admit(token, hash)).await,
+            None => Box::pin(issuers.admit(token, hash)).await,
         }
     }
 }

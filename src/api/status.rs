@@ -4,7 +4,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::app::SearchStatus as Status;
+use crate::app::{KubernetesStatus, SearchStatus as Status};
 use crate::http::{HttpResult, Params, Reader, SharedApp, ok};
 use crate::model::Revision;
 
@@ -20,6 +20,9 @@ struct NodeStatus {
     nodes: usize,
     /// While false, lookups come from memory and writes get a 503.
     database_up: bool,
+    /// Present where Services are discovered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kubernetes: Option<KubernetesStatus>,
     #[schema(value_type = String, example = "0.1.0")]
     version: &'static str,
 }
@@ -38,6 +41,7 @@ pub async fn status(Reader(caller): Reader, app: SharedApp, request: HttpRequest
         search: status.search,
         nodes: status.nodes,
         database_up: status.database_answers,
+        kubernetes: app.kubernetes_status(&caller).await?,
         version: env!("CARGO_PKG_VERSION"),
     })
 }

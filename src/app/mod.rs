@@ -30,6 +30,7 @@ pub use crate::catalog::{
     Cursor, Facet, Filter, FilterName, Found, OverBudget, Query, SkillSummary, Tally, Target,
 };
 pub use crate::discovery::crawl::mirror;
+pub use crate::discovery::kubernetes::Status as KubernetesStatus;
 pub use crate::registry::{PastCard, Registration};
 pub use crate::relay::{
     Address, Body, CallerHeaders, Failure, Reply as GatewayReply, Request as GatewayRequest, TOKEN_HEADER,
@@ -40,6 +41,7 @@ pub use crate::search::{Mode as SearchMode, Status as SearchStatus};
 use crate::access::Gate;
 use crate::catalog::Catalog;
 use crate::discovery::crawl::Crawler;
+use crate::discovery::kubernetes::Discovery;
 use crate::egress;
 use crate::health::Prober;
 use crate::registry::Registry;
@@ -55,6 +57,8 @@ pub struct App {
     client: egress::Client,
     /// Absent if the gateway is off.
     relay: Option<Arc<Relay>>,
+    /// Absent if discovery in Kubernetes is off.
+    kubernetes: Option<Arc<Discovery>>,
     pub gateway_urls: GatewayUrls,
     /// How others reach this registry, without a final slash.
     pub public_url: Arc<str>,
@@ -70,15 +74,30 @@ pub struct Parts {
     pub gate: Gate,
     pub client: egress::Client,
     pub relay: Option<Arc<Relay>>,
+    pub kubernetes: Option<Arc<Discovery>>,
     pub public_url: String,
     pub dns: Option<(String, SocketAddr)>,
 }
 
 impl App {
-    pub fn new(Parts { registry, crawler, prober, gate, client, relay, public_url, dns }: Parts) -> Self {
+    pub fn new(
+        Parts { registry, crawler, prober, gate, client, relay, kubernetes, public_url, dns }: Parts,
+    ) -> Self {
         let catalog = registry.catalog.clone();
         let public_url = public_url.into();
         let gateway_urls = GatewayUrls::new(&public_url, relay.is_some());
-        Self { registry, catalog, crawler, prober, gate, client, relay, gateway_urls, public_url, dns }
+        Self {
+            registry,
+            catalog,
+            crawler,
+            prober,
+            gate,
+            client,
+            relay,
+            kubernetes,
+            gateway_urls,
+            public_url,
+            dns,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{App, SourceDetail};
+use super::{App, KubernetesStatus, SourceDetail};
 use crate::catalog::{Filter, State, Update};
 use crate::model::{Agent, Caller, Code, Event, Health, Problem, Revision, Time};
 use crate::search;
@@ -72,6 +72,13 @@ impl App {
             holds_health: self.prober.is_holding(),
             rows_set_aside: self.registry.set_aside.count(),
         }
+    }
+
+    /// `None` if discovery in Kubernetes is off.
+    pub async fn kubernetes_status(&self, caller: &Arc<Caller>) -> Result<Option<KubernetesStatus>, Problem> {
+        let Some(discovery) = self.kubernetes.clone() else { return Ok(None) };
+        let caller = caller.clone();
+        self.scan(move |_| Some(discovery.status(&caller))).await
     }
 
     pub fn database_answers(&self) -> bool {

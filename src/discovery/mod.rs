@@ -1,3 +1,4 @@
 //! Finds agents that nobody registered one by one.
 
 pub mod crawl;
+pub mod kubernetes;

@@ -21,6 +21,10 @@ pub enum Identity {
         subject: Arc<str>,
         name: Arc<str>,
     },
+    /// The pods of a Kubernetes service account. `name` is `namespace/account`.
+    ServiceAccount {
+        name: Arc<str>,
+    },
 }
 
 impl Identity {
@@ -29,7 +33,7 @@ impl Identity {
         match self {
             Self::Anonymous => "anonymous",
             Self::Admin => "admin token",
-            Self::Token { name, .. } | Self::User { name, .. } => name,
+            Self::Token { name, .. } | Self::User { name, .. } | Self::ServiceAccount { name } => name,
         }
     }
 }
@@ -40,6 +44,7 @@ impl fmt::Display for Identity {
             Self::Anonymous | Self::Admin => f.write_str(self.short_name()),
             Self::Token { id, name } => write!(f, "token {name} ({id})"),
             Self::User { subject, name } => write!(f, "user {name} ({subject})"),
+            Self::ServiceAccount { name } => write!(f, "service account {name}"),
         }
     }
 }

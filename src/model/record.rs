@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{Format, UnknownFields};
 
-const KINDS: &[RecordKind] = &[RecordKind::of::<PrivateName>()];
+const KINDS: &[RecordKind] = &[RecordKind::of::<PrivateName>(), RecordKind::of::<super::ServiceRecord>()];
 
 /// A struct that is stored as a JSON object under an id.
 pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -120,7 +120,6 @@ impl Records {
     }
 
     /// The records of one kind whose ids start with `prefix`, in the order of the ids.
-    #[allow(dead_code, reason = "no kind is listed yet")]
     pub fn starting_with<'a, T: Record>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a T)> {
         let from_prefix =
             self.0.get(T::KIND).into_iter().flat_map(move |kind| kind.range(CompactString::from(prefix)..));

@@ -205,6 +205,7 @@ impl Registry {
             let going: Vec<_> = sources.iter().filter(|source| supplies_only(draft, source, &id)).collect();
             let stays = |instance: &&Arc<Instance>| {
                 instance.record.owner.as_ref().is_some_and(|owner| !going.contains(&&owner.source))
+                    && !draft.registry.is_left_behind(instance)
             };
             if let Some(crawled) = agent.instances.iter().find(stays) {
                 return Err(owned_elsewhere(draft, &id, crawled));

@@ -178,6 +178,10 @@ impl<'a> Draft<'a> {
         self.records.get(id)
     }
 
+    pub fn records(&self) -> &Records {
+        &self.records
+    }
+
     /// Stores a record, or with `None` deletes it. Nothing is logged if nothing differs.
     pub fn set_record<T: Record>(&mut self, id: &str, record: Option<&T>) {
         let [before, after] = [self.record(id), record].map(|side| Some(self.records.json(id, side?)));

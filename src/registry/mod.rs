@@ -9,6 +9,7 @@ mod draft;
 mod follow;
 mod health;
 mod history;
+mod kubernetes;
 mod naming;
 mod observations;
 mod placement;
@@ -22,8 +23,8 @@ mod vectors;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
@@ -32,13 +33,14 @@ use url::Url;
 
 pub use agents::{Registered, Registration};
 pub use history::PastCard;
+pub use kubernetes::{ServiceChange, ServiceEndpoint};
 pub use sources::Crawled;
 pub use vectors::StoredVectors;
 
 use crate::access::Keyring;
 use crate::card::signature::{FetchedKeys, Jwk};
 use crate::catalog::Catalog;
-use crate::model::{Caller, CardRecord, Code, Edition, Problem, sha256};
+use crate::model::{Caller, CardRecord, Code, Edition, Problem, WatchedNamespaces, sha256};
 use crate::store::Store;
 use crate::tasks::spawn_vital;
 use draft::Draft;
@@ -55,6 +57,8 @@ pub struct Registry {
     pub set_aside: set_aside::SetAside,
     /// Whether this node probes the instances that it is given.
     pub is_probing: AtomicBool,
+    /// Where this node discovers Kubernetes Services, if it does.
+    pub watched: OnceLock<WatchedNamespaces>,
     /// Keys whose signatures on cards are trusted.
     pub pinned_keys: Vec<Jwk>,
     /// How many changes the feed can go back.
@@ -87,6 +91,7 @@ impl Registry {
             store,
             cluster: cluster::Cluster::default(),
             is_probing: false.into(),
+            watched: OnceLock::new(),
             pinned_keys,
             history,
             queue,

@@ -8,8 +8,8 @@ use super::naming::Provenance;
 use super::{Draft, Submission};
 use crate::model::{
     Agent, AgentId, AgentPatch, AgentRecord, Check, Code, Edition, EndpointUrl, Instance, InstanceId,
-    InstanceRecord, Labels, Owner, PastCardRecord, PrivateName, ProbeMode, Problem, Reason, Subject,
-    UnknownFields, Visibility,
+    InstanceRecord, Labels, Owner, PastCardRecord, PrivateName, ProbeMode, Problem, Reason, ServiceId,
+    Subject, UnknownFields, Visibility,
 };
 use crate::store::NewCard;
 
@@ -212,6 +212,12 @@ pub fn owned_elsewhere(draft: &Draft, agent: &AgentId, instance: &Instance) -> P
             format!("{what} was pushed, and its owner is that push. Deregister it first: DELETE {path}.");
         return Problem::new(Code::OWNER_CONFLICT, detail).with("instance", instance.id().as_str());
     };
+    if let Some(service) = ServiceId::of(instance) {
+        let detail = format!(
+            "{what} is an endpoint of the Kubernetes Service {service}. Annotate that with `callsign/kind: off`."
+        );
+        return Problem::new(Code::OWNER_CONFLICT, detail).with("service", service.to_string());
+    }
     let url = draft.source(source).map(|record| record.url).unwrap_or_default();
     let detail = format!(
         "{what} is crawled from the source {source} ({url}). Delete that first: DELETE /v1/sources/{source}."

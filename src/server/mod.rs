@@ -25,6 +25,7 @@ use crate::access::Gate;
 use crate::app::{App, Parts, PublicCatalog};
 use crate::catalog::Catalog;
 use crate::discovery::crawl::{self, Crawler};
+use crate::discovery::kubernetes::{self, Discovery};
 use crate::health::Prober;
 use crate::http::Limiter;
 use crate::interop::Interop;
@@ -135,12 +136,33 @@ async fn assemble(
             key: registry.store.secret("gateway").await.context("cannot read the gateway's key")?,
         })?));
     }
+    let is_discovering = !settings.kubernetes.kubernetes.is_off();
+    let mut cluster = None;
+    if is_discovering || settings.access.accepts_service_accounts() {
+        cluster = Some(kubernetes::client().await?);
+    }
+    let kubernetes = cluster.as_ref().filter(|_| is_discovering).map(|cluster| {
+        Discovery::start(
+            &settings.kubernetes,
+            cluster,
+            registry.clone(),
+            crawler.clone(),
+            settings.crawl_interval,
+        )
+    });
     let app = App::new(Parts {
-        gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http, &public_url).await?,
-        dns: dns::start(&settings.dns, PublicCatalog::new(catalog.clone()), settings.access.anonymous_read, &public_url)
+        gate: Gate::new(&settings.access, registry.keyring.clone(), admin_token, http, &public_url, cluster)
             .await?,
+        dns: dns::start(
+            &settings.dns,
+            PublicCatalog::new(catalog.clone()),
+            settings.access.anonymous_read,
+            &public_url,
+        )
+        .await?,
         prober,
         relay,
+        kubernetes,
         public_url,
         registry: registry.clone(),
         crawler: crawler.clone(),

@@ -9,6 +9,7 @@ use url::Url;
 use super::StoreSettings;
 use super::logging::Format;
 use crate::card::signature::{self, Jwk};
+use crate::discovery::kubernetes;
 use crate::model::period;
 use crate::{access, dns, egress, http, interop, relay, search};
 
@@ -65,6 +66,9 @@ pub struct Settings {
     /// JSON Web Key Sets whose signatures on cards are trusted
     #[arg(long, env = "CALLSIGN_TRUSTED_KEYS", value_name = "FILE", value_delimiter = ',')]
     pub trusted_keys: Vec<PathBuf>,
+
+    #[command(flatten, next_help_heading = "Kubernetes")]
+    pub kubernetes: kubernetes::Settings,
 
     #[command(flatten, next_help_heading = "Gateway")]
     pub gateway: relay::Settings,

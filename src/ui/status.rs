@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::links::{Listing, Pager, Window};
 use super::visit::Visit;
-use crate::app::{RecentChange, SearchStatus, SourceDetail};
+use crate::app::{KubernetesStatus, RecentChange, SearchStatus, SourceDetail};
 use crate::http::{HttpResult, Params};
 use crate::model::{Agent, Event, Health, Reason, Time};
 use crate::views::CheckView;
@@ -23,6 +23,7 @@ struct StatusPage<'a> {
     search: SearchStatus,
     nodes: usize,
     database_answers: bool,
+    kubernetes: Option<KubernetesStatus>,
 }
 
 struct Outage<'a> {
@@ -43,7 +44,9 @@ pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let window = Window::read(&mut params, 50)?;
     params.finish()?;
-    if let Some(reply) = visit.unchanged(None) {
+    let kubernetes = visit.app.kubernetes_status(&visit.caller).await?;
+    // A watch can fail or recover without any change to an agent.
+    if let Some(reply) = visit.unchanged(None).filter(|_| kubernetes.is_none()) {
         return Ok(reply);
     }
     let overview = visit.app.overview(&visit.caller, window.skip(), window.size).await?;
@@ -59,6 +62,7 @@ pub async fn show(visit: &Visit) -> HttpResult {
         search: node.search,
         nodes: node.nodes,
         database_answers: node.database_answers,
+        kubernetes,
     })
 }
 

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+from control_plane import ControlPlane
 from support import Postgres, Registry, SdkAgent
 
 
@@ -34,3 +35,21 @@ def start_agent(stack):
 def postgres():
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """One Kubernetes control plane for all tests. Each test keeps to namespaces of its own."""
+    with ControlPlane() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def start_watcher(cluster, start_registry, monkeypatch):
+    """Starts a node that reaches loopback agents and the cluster, by default as its admin."""
+
+    def start(kubeconfig=None, **settings):
+        monkeypatch.setenv("KUBECONFIG", kubeconfig or cluster.admin_config)
+        return start_registry(**{"egress": "127.0.0.0/8"} | settings)
+
+    return start

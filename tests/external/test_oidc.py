@@ -134,6 +134,11 @@ def test_claims_give_roles_and_namespaces(provider, start_node):
     [
         ("realm_access.roles", {"realm_access": {"roles": ["deploy"]}}),
         ("https://corp.example/roles", {"https://corp.example/roles": ["deploy"]}),
+        ("kubernetes.io.namespace", {"kubernetes": {"io": 1}, "kubernetes.io": {"namespace": "deploy"}}),
+        (
+            "resource_access.agents.corp.example.roles",
+            {"resource_access": {"agents.corp.example": {"roles": "deploy"}}},
+        ),
         ("scope", {"scope": "openid deploy"}),
     ],
 )
@@ -143,16 +148,69 @@ def test_the_claim_can_be_anywhere(provider, start_node, path, claims):
     assert (ask(node, provider.craft()).status_code, push(node, provider.craft(), "shop")) == (200, 403)
 
 
+def test_groups_that_were_left_out_give_no_lesser_role(provider, start_node):
+    node, for_all = start_node(oidc_roles="*=reader,platform=admin"), start_node(oidc_roles="*=reader")
+    for overage in ({"_claim_names": {"groups": "src1"}}, {"hasgroups": True}):
+        token = provider.craft(groups=None, **overage)
+        reply = ask(node, token)
+        assert (reply.status_code, "group overage" in reply.text) == (403, True)
+        assert ask(for_all, token).status_code == 200
+    assert ask(node, provider.craft(groups=None, _claim_names={"address": "src1"})).status_code == 200
+
+
+def test_service_accounts_are_admitted_beside_the_provider(provider, cluster, start_watcher):
+    shop, bank = cluster.add_namespace("id-shop"), cluster.add_namespace("id-bank")
+    for namespace, name in [(shop, "desk"), (shop, "deployer"), (bank, "deployer"), (bank, "callsign")]:
+        cluster.apply(namespace, {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
+    # The node's own account has no role but those that every account has.
+    own = cluster.kubeconfig(cluster.account_token(bank, "callsign"))
+    company = {"oidc_issuer": provider.url, "oidc_audience": AUDIENCE, "oidc_roles": ROLES, "egress": "none"}
+    roles = f"*/deployer=writer,{bank}/deployer=writer:shared,{bank}/callsign=admin:*"
+    node = start_watcher(own, kubernetes_audience="callsign", kubernetes_roles=roles, **company)
+    for namespace in (shop, bank):
+        node.register(DESK, namespace=namespace, visibility="private")
+
+    desk = cluster.account_token(shop, "desk", "callsign")
+    assert [it["id"] for it in ask(node, desk).json()["items"]] == [f"{shop}/desk"]
+    assert push(node, desk, shop) == 403
+    for namespace, expected in [(shop, [200, 403, 403]), (bank, [403, 200, 201])]:
+        deployer = cluster.account_token(namespace, "deployer", "other", "callsign")
+        assert [push(node, deployer, place) for place in (shop, bank, "shared")] == expected
+    assert node.get("/v1/audit")["items"][0]["actor"] == f"service account {bank}/deployer"
+    assert ask(node, cluster.account_token(bank, "callsign", "callsign"), path="/v1/audit").status_code == 200
+    assert push(node, provider.issue(), "shop") == 201
+
+    header, claims, signature = desk.split(".")
+    forged = json.loads(base64.urlsafe_b64decode(claims + "=="))
+    forged["kubernetes.io"]["namespace"] = bank
+    for token, cause in [
+        (
+            cluster.account_token(shop, "desk"),
+            'for "https://kubernetes.default.svc.cluster.local", and not for callsign',
+        ),
+        (cluster.account_token(shop, "desk", AUDIENCE), "`aud`"),
+        (f"{header}.{b64(json.dumps(forged).encode())}.{signature}", "current keys"),
+        # Neither issuer vouches for the other's callers.
+        (provider.craft(**forged), "current keys"),
+        (provider.craft(**forged | {"iss": provider.url}), "`iss`"),
+    ]:
+        reply = ask(node, token)
+        assert (reply.status_code, cause in reply.json()["detail"]) == (401, True), (cause, reply.text)
+    for settings in (company, {}):
+        assert ask(start_watcher(kubernetes=shop, **settings), desk).status_code == 401
+
+
 def test_faulty_tokens_are_refused_with_the_cause(provider, start_node):
     node = start_node(oidc_client_id="pages")
     good = provider.craft()
     assert ask(node, good).status_code == 200
     header, _, signature = good.split(".")
     for token, cause in [
-        (provider.issue("https://other.example"), "`aud`"),
+        (provider.issue("https://other.example"), f'meant for "https://other.example", and not for {AUDIENCE} (`aud`)'),
         (provider.craft(aud=None), "`aud`"),
         (provider.craft(aud=["pages", "other"], azp="other"), "`aud`"),
-        (provider.craft(iss=provider.url + "/other"), "`iss`"),
+        (provider.craft(iss=provider.url + "/other"), f'by "{provider.url}/other", and not by {provider.url} (`iss`)'),
+        (provider.craft(iss="\x1b[2J" + "x" * 3000), 'by "\\u{1b}[2J' + "x" * 196 + '", and'),
         (provider.craft(exp=time.time() - 1), "expired"),
         (provider.craft(exp=None), "`exp`"),
         (provider.craft(exp=1e300), "`exp`"),
@@ -166,7 +224,7 @@ def test_faulty_tokens_are_refused_with_the_cause(provider, start_node):
         ("a.b.c", "no signed JWT"),
     ]:
         reply = ask(node, token)
-        assert (reply.status_code, cause in reply.text) == (401, True), (cause, reply.text)
+        assert (reply.status_code, cause in reply.json()["detail"]) == (401, True), (cause, reply.text)
         assert token not in reply.text + node.log.read_text()
     assert provider.fetches() == 1
 

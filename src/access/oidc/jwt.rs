@@ -1,5 +1,7 @@
 //! Taking a signed JSON Web Token apart, and reading its claims.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -8,8 +10,10 @@ use serde_json::Value;
 
 use crate::card::signature::Jwk;
 
-use crate::model::{Identity, Time};
+use crate::model::{Identity, Time, now};
 
+/// How far the issuer's clock may be ahead of this one.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 /// With these escaped, a subject cannot imitate the end of another caller's name.
 const IN_SUBJECT: &AsciiSet = &CONTROLS.add(b'%').add(b'(').add(b')');
 
@@ -55,10 +59,28 @@ impl<'a> Jwt<'a> {
         Time::from_timestamp(self.claims[claim].as_f64()? as i64, 0)
     }
 
-    /// The strings in the claim that `path` names. A claim's own name may hold dots, as a URL does.
+    /// When the token expires, or why it does not hold now.
+    pub fn expiry(&self) -> Result<Time, String> {
+        let expires_at = self.time("exp").ok_or("has no expiry (`exp`)")?;
+        if expires_at <= now() {
+            return Err(format!("expired at {expires_at}"));
+        }
+        if self.claims.get("nbf").is_some() && self.time("nbf").is_none_or(|start| start > now() + CLOCK_SKEW)
+        {
+            return Err("is not valid yet (`nbf`)".into());
+        }
+        Ok(expires_at)
+    }
+
+    /// Whether the issuer says that it left `claim` out for its size, as Microsoft Entra does with groups.
+    pub fn has_overage(&self, claim: &str) -> bool {
+        let has_groups = claim == "groups" && matches!(self.claims["hasgroups"].as_bool(), Some(true));
+        self.values(claim).is_empty() && (has_groups || self.claims["_claim_names"].get(claim).is_some())
+    }
+
+    /// The strings in the claim that `path` names.
     pub fn values(&self, path: &str) -> Vec<&str> {
-        let nested = || path.split('.').try_fold(&self.claims, |value, name| value.get(name));
-        match self.claims.get(path).or_else(nested) {
+        match member(&self.claims, path) {
             Some(Value::Array(values)) => values.iter().filter_map(Value::as_str).collect(),
             // Only scopes are a list in one string. A group's name may hold spaces.
             Some(Value::String(scopes)) if matches!(path, "scope" | "scp") => scopes.split(' ').collect(),
@@ -78,4 +100,10 @@ impl<'a> Jwt<'a> {
             name: called.into(),
         })
     }
+}
+
+/// Follows a dotted path. A name on the way may hold dots itself, as in `kubernetes.io.namespace` or in a URL.
+fn member<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    let below = |(at, _)| member(value.get(&path[..at])?, &path[at + 1..]);
+    value.get(path).or_else(|| path.match_indices('.').find_map(below))
 }

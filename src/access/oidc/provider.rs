@@ -1,4 +1,4 @@
-//! The provider's addresses and keys: fetched when first needed, refreshed, and kept through its outages.
+//! An issuer's addresses and keys: fetched when first needed, refreshed, and kept through its outages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 use url::Url;
 
+use super::jwt::Jwt;
 use super::settings::is_protected;
 use crate::card::signature::{Jwk, parse_key_set};
 use crate::model::{Code, Problem};
@@ -40,25 +41,65 @@ struct Knowledge {
     last_fetch_failed: bool,
 }
 
+/// The keys under which a token was verified.
+pub struct KeySet {
+    published: Arc<Published>,
+    knowledge: watch::Receiver<Knowledge>,
+}
+
+impl KeySet {
+    /// Whether they are still all the issuer's keys.
+    pub fn is_current(&self) -> bool {
+        self.knowledge
+            .borrow()
+            .published
+            .as_ref()
+            .is_some_and(|current| Arc::ptr_eq(current, &self.published))
+    }
+}
+
 pub struct Provider {
-    pub issuer: String,
-    pub http: reqwest::Client,
     knowledge: watch::Receiver<Knowledge>,
     wanted: Arc<Notify>,
 }
 
 impl Provider {
     /// One task does all the fetching, so callers share a fetch, and one who hangs up cancels none.
-    pub fn start(issuer: String, http: reqwest::Client, refresh: Duration) -> Self {
+    /// `name` is for the log.
+    pub fn start<F>(name: String, refresh: Duration, fetch: impl Fn() -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = anyhow::Result<Published>> + Send + 'static,
+    {
         let (sender, knowledge) = watch::channel(Knowledge::default());
         let wanted = Arc::new(Notify::new());
-        let fetching = keep_fetching(issuer.clone(), http.clone(), refresh, wanted.clone(), sender);
-        spawn_vital("the fetching of the identity provider's keys", fetching);
-        Self { issuer, http, knowledge, wanted }
+        let fetching = keep_fetching(name, fetch, refresh, wanted.clone(), sender);
+        spawn_vital("the fetching of an issuer's keys", fetching);
+        Self { knowledge, wanted }
     }
 
-    pub fn is_current(&self, published: &Arc<Published>) -> bool {
-        self.knowledge.borrow().published.as_ref().is_some_and(|current| Arc::ptr_eq(current, published))
+    /// The keys of which one signed `jwt`. The inner error is the token's fault, and the outer one the issuer's.
+    pub async fn signer_of(&self, jwt: &Jwt<'_>) -> Result<Result<KeySet, &'static str>, Problem> {
+        let header = &jwt.header;
+        if !["RS", "PS", "ES", "Ed"].iter().any(|family| header.alg.starts_with(family))
+            || header.crit.is_some()
+        {
+            return Ok(Err(
+                "is not signed in a supported way, such as RS256, ES256 or EdDSA (`alg`, `crit`)",
+            ));
+        }
+        let signed = |published: Arc<Published>| {
+            let keys = || KeySet { published: published.clone(), knowledge: self.knowledge.clone() };
+            jwt.is_signed_by(&published.keys)
+                .then(keys)
+                .ok_or("is not signed by one of the provider's current keys")
+        };
+        let known = self.published().await?;
+        let names_known_key =
+            header.kid.is_some() && known.keys.iter().any(|key| key.kid() == header.kid.as_deref());
+        match signed(known) {
+            Err(_) if !names_known_key => self.refetched().await.map(signed),
+            verdict => Ok(verdict),
+        }
     }
 
     /// Asks the provider only if it has never answered.
@@ -87,16 +128,17 @@ pub fn unavailable() -> Problem {
     Problem::new(Code::UNAVAILABLE, detail)
 }
 
-async fn keep_fetching(
+async fn keep_fetching<F: Future<Output = anyhow::Result<Published>>>(
     issuer: String,
-    http: reqwest::Client,
+    fetch: impl Fn() -> F,
     refresh: Duration,
     wanted: Arc<Notify>,
     knowledge: watch::Sender<Knowledge>,
 ) {
     wanted.notified().await;
     while !knowledge.is_closed() {
-        let fetched = fetch(&issuer, &http).await.inspect_err(|error| {
+        let fetching = fetch();
+        let fetched = fetching.await.inspect_err(|error| {
             tracing::warn!(issuer, error = format!("{error:#}"), "cannot fetch the identity provider's keys");
         });
         knowledge.send_modify(|known| {
@@ -110,9 +152,10 @@ async fn keep_fetching(
     }
 }
 
-async fn fetch(issuer: &str, http: &reqwest::Client) -> anyhow::Result<Published> {
+/// What an issuer publishes to anyone, at its own address.
+pub async fn fetch(issuer: String, http: reqwest::Client) -> anyhow::Result<Published> {
     let address = format!("{issuer}/.well-known/openid-configuration");
-    let discovery: Discovery = serde_json::from_slice(&get(http, &address).await?)
+    let discovery: Discovery = serde_json::from_slice(&get(&http, &address).await?)
         .with_context(|| format!("{address} is no OpenID configuration; check --oidc-issuer"))?;
     ensure!(
         discovery.issuer.trim_end_matches('/') == issuer,
@@ -123,7 +166,7 @@ async fn fetch(issuer: &str, http: &reqwest::Client) -> anyhow::Result<Published
     for url in endpoints.into_iter().flatten().chain([&discovery.jwks_uri]) {
         ensure!(is_protected(url), "the provider names {url}, which is not https");
     }
-    let keys = parse_key_set(&get(http, discovery.jwks_uri.as_str()).await?).map_err(anyhow::Error::msg)?;
+    let keys = parse_key_set(&get(&http, discovery.jwks_uri.as_str()).await?).map_err(anyhow::Error::msg)?;
     Ok(Published { discovery, keys })
 }
 

@@ -65,19 +65,23 @@ pub struct Rule {
 }
 
 fn rule(text: &str) -> Result<Rule, String> {
-    let (value, grant) = text
+    let (value, given) = text
         .rsplit_once('=')
-        .map(|(value, grant)| (value.trim(), grant.trim()))
+        .map(|(value, given)| (value.trim(), given.trim()))
         .filter(|(value, _)| !value.is_empty())
         .ok_or("write VALUE=ROLE or VALUE=ROLE:NAMESPACE, such as platform=admin,shop-team=writer:shop")?;
-    let (role, namespace) = grant.split_once(':').map_or((grant, None), |(role, name)| (role, Some(name)));
-    let role =
-        role.parse().map_err(|remedy| format!("{remedy} as the role; write a value's commas as %2C"))?;
-    namespace.map(check_label).transpose()?;
     Ok(Rule {
         value: (value != "*").then(|| percent_decode_str(value).decode_utf8_lossy().into_owned()),
-        grant: Grant { role, namespace: namespace.map(Into::into) },
+        grant: grant(given).map_err(|remedy| format!("{remedy}; write a value's commas as %2C"))?,
     })
+}
+
+/// Reads `ROLE` or `ROLE:NAMESPACE`.
+pub fn grant(text: &str) -> Result<Grant, String> {
+    let (role, namespace) = text.split_once(':').map_or((text, None), |(role, name)| (role, Some(name)));
+    let role = role.parse().map_err(|remedy| format!("{remedy} as the role"))?;
+    namespace.map(check_label).transpose()?;
+    Ok(Grant { role, namespace: namespace.map(Into::into) })
 }
 
 fn issuer(text: &str) -> Result<String, &'static str> {

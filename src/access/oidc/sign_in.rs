@@ -87,12 +87,12 @@ impl SignIn {
     }
 
     async fn redeem(&self, redirect_uri: &str, code: &str, proof: &str) -> Result<String, Problem> {
-        let Verifier { provider, settings, .. } = &*self.verifier;
+        let Verifier { provider, settings, http, .. } = &*self.verifier;
         let published = provider.published().await?;
         let endpoint = published.discovery.token_endpoint.clone().ok_or_else(no_browser_flow)?;
         let methods = published.discovery.token_endpoint_auth_methods_supported.as_ref();
         let takes_basic = methods.is_none_or(|all| all.iter().any(|method| method == "client_secret_basic"));
-        let mut request = provider.http.post(endpoint);
+        let mut request = http.post(endpoint);
         let mut form = vec![
             ("grant_type", "authorization_code"),
             ("code", code),

@@ -13,7 +13,7 @@ use url::Url;
 use super::keys::fetch_keys;
 use super::{Address, EntryState, Failure, Finder, Harvest, Memo, SourceEntry};
 use crate::egress::Client;
-use crate::model::{Caller, Code, CrawlStatus, Problem, Role, Source, SourceId, SourceRecord, now};
+use crate::model::{Caller, Code, CrawlStatus, Kind, Problem, Role, Source, SourceId, SourceRecord, now};
 use crate::registry::{Crawled, Registry, Submission};
 
 const CARDS_PER_WRITE: usize = 200;
@@ -44,6 +44,12 @@ impl Crawler {
     pub async fn read_card(&self, bytes: Bytes, base: Option<Url>) -> Result<Submission, Problem> {
         let keys = fetch_keys(&self.client, &bytes).await;
         self.registry.read_card(bytes, base, keys)
+    }
+
+    /// Fetches and reads the card of the one agent or MCP server at `url`. The inner error is the reader's.
+    pub async fn fetch_card(&self, url: &Url, kind: Kind) -> Result<Result<Submission, Problem>, Failure> {
+        let (bytes, base) = self.finder.find_one(url, kind).await?;
+        Ok(self.read_card(bytes, Some(base)).await)
     }
 
     /// What a crawl of `url` finds. Nothing is stored.

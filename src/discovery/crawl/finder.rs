@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use url::Url;
+
 use super::address::Address;
 use super::failure::Failure;
 use super::fetch::Fetcher;
 use super::harvest::{EntryState, Harvest, SourceEntry, one_line};
 use super::hosts::Hosts;
-use super::memo::{Contents, Memo, Place, Seen};
+use super::memo::{Contents, Memo, Place, Places, Seen};
 use super::reader::{DocumentReader, Got};
 use super::robots::Robots;
 use super::search::{Found, Search};
 use super::walk::{BOUNDS, Bounds, Outcome, Walk};
 use crate::egress::Client;
+use crate::model::Kind;
 
 /// Shared by all sources, so that the bound per host holds across them.
 pub struct Finder {
@@ -35,6 +39,18 @@ impl Finder {
         crawl.memo.contents = Arc::new(crawl.contents);
         *memo = crawl.memo;
         Ok(crawl.harvest)
+    }
+
+    /// The card of the one agent or MCP server at `url`, with where it came from.
+    pub(super) async fn find_one(&self, url: &Url, kind: Kind) -> Result<(Bytes, Url), Failure> {
+        let (known, places) = (&Contents::default(), Places::default());
+        let reader =
+            DocumentReader { fetcher: &self.fetcher, robots: &self.robots, known, bytes_read: 0.into() };
+        let mut search = Search::new(&reader, &places);
+        match search.only(url, kind).await.map(|got| got.card.state) {
+            Some(EntryState::Fetched { bytes, base }) => Ok((bytes, base)),
+            _ => Err(search.failure),
+        }
     }
 
     async fn crawl(&self, address: &Address, before: &Memo, in_full: bool) -> Result<Crawl, Failure> {

@@ -14,6 +14,7 @@ use super::manifest::{Manifest, WELL_KNOWN as MANIFESTS};
 use super::memo::{Place, Places, Root};
 use super::reader::{Document, DocumentReader, Got, Want};
 use super::{mcp, robots};
+use crate::model::Kind;
 
 const CARDS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
 /// Where A2A 0.3 over HTTP+JSON has its extended card, and Vertex AI Agent Engine its only one.
@@ -114,6 +115,27 @@ impl<'a> Search<'a> {
             }
             if self.before.secure || !matches!(self.silent.get(&url.origin()), Some(Some(_))) {
                 break;
+            }
+        }
+        None
+    }
+
+    /// The one card or MCP server at `url`, for a caller who knows which of them is there and wants no catalogue.
+    pub async fn only(&mut self, url: &Url, kind: Kind) -> Option<Got> {
+        if kind == Kind::Mcp {
+            let mut found = Found::default();
+            self.take_server(url, &mut found).await;
+            return found.own?.ok();
+        }
+        if url.query().is_some() || url.path().ends_with(".json") {
+            return self.card(url).await.ok();
+        }
+        for path in CARDS.into_iter().chain([REST_CARD]) {
+            match self.card(&under(url, path)).await {
+                Ok(got) => return Some(got),
+                Err(miss) if matches!(miss.cause, Cause::Gone | Cause::Foreign) => {}
+                // No lesser card stands in for one that is there but failed.
+                Err(_) => break,
             }
         }
         None

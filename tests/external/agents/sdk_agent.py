@@ -144,7 +144,7 @@ def serve_card(app: Starlette, card: dict[str, Any]) -> None:
 
 async def serve(args: argparse.Namespace) -> None:
     listener = socket.create_server(("127.0.0.1", args.port))
-    url, grpc_server = f"http://127.0.0.1:{args.port}{PATH}", None
+    url, grpc_server = (args.origin or f"http://127.0.0.1:{args.port}") + PATH, None
     if args.binding == "GRPC":
         import grpc
 
@@ -167,6 +167,7 @@ def main() -> None:
     parser.add_argument("--version", default="1.0.0", help="the agent's own version")
     parser.add_argument("--binding", choices=["JSONRPC", "HTTP+JSON", "GRPC"], default="JSONRPC")
     parser.add_argument("--claim", metavar="VERSION", help="the A2A version that the card claims, true or not")
+    parser.add_argument("--origin", metavar="URL", help="the origin that the card states, true or not")
     parser.add_argument("--journal", type=Path, metavar="FILE", help="gets the text of each message and this URL")
     args = parser.parse_args()
     if GENERATION == "0.2" and args.binding == "HTTP+JSON":

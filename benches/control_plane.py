@@ -1,0 +1,1 @@
+../tests/external/control_plane.py

@@ -1,0 +1,27 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "callsign.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "callsign.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "callsign.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+{{- if .Values.dns.enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "callsign.name" . }}-dns
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "callsign.labels" . | nindent 4 }}
+spec:
+  {{- with .Values.dns.clusterIP }}
+  clusterIP: {{ . | quote }}
+  {{- end }}
+  selector: {{- include "callsign.selector" . | nindent 4 }}
+  ports:
+    - {name: dns, port: 53, targetPort: dns, protocol: UDP}
+    - {name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP}
+{{- end }}
