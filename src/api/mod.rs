@@ -4,6 +4,7 @@ mod agents;
 mod audit;
 mod cards;
 mod events;
+mod feedback;
 mod instances;
 mod metrics;
 mod openapi;
@@ -46,6 +47,9 @@ pub fn routes() -> Vec<Route> {
         Route::new(Method::PUT, instance("/crash"), instances::crash),
         Route::new(Method::GET, "/v1/events", events::events),
         Route::new(Method::GET, "/v1/skills", skills::skills),
+        Route::new(Method::POST, "/v1/feedback", feedback::give),
+        Route::new(Method::GET, "/v1/feedback", feedback::list),
+        Route::new(Method::DELETE, "/v1/feedback", feedback::delete),
         Route::new(Method::POST, "/v1/validate", cards::validate),
         Route::new(Method::GET, "/v1/sources", sources::list),
         Route::new(Method::POST, "/v1/sources", sources::add),

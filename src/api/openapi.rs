@@ -9,7 +9,9 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_swagger_ui::Config;
 
-use super::{agents, audit, cards, events, instances, metrics, resolve, skills, sources, status, tokens};
+use super::{
+    agents, audit, cards, events, feedback, instances, metrics, resolve, skills, sources, status, tokens,
+};
 use crate::http::{HttpResult, ProblemBody, segment};
 use crate::model::Problem;
 
@@ -23,6 +25,7 @@ use crate::model::Problem;
         sources::delete, sources::crawl, cards::validate, cards::agent_card, cards::old_agent_card,
         cards::instance_card, cards::old_instance_card, cards::revisions, cards::original, tokens::create,
         tokens::list, tokens::revoke, audit::audit, status::status, status::alive, status::ready, metrics::metrics,
+        feedback::give, feedback::list, feedback::delete,
     ),
     components(schemas(ProblemBody)),
     security((), ("token" = [])),

@@ -69,6 +69,9 @@ pub struct TextQuery {
     /// In place of the default cut-off
     #[param(minimum = 0, maximum = 1)]
     min_score: Option<f32>,
+    /// Leaves out results with a lower `confidence`
+    #[param(minimum = 0, maximum = 1)]
+    min_confidence: Option<f32>,
 }
 
 /// The catalog's filters, as query parameters.

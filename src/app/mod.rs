@@ -5,6 +5,7 @@
 
 mod cards;
 mod feed;
+mod feedback;
 mod gateway;
 mod identity;
 mod load;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub use cards::Preview;
 pub use feed::Chunk;
+pub use feedback::FeedbackFilter;
 pub use gateway::gateway_is_off;
 pub use load::{PageBudget, Weight};
 pub use public::{PublicCatalog, PublicView};

@@ -18,6 +18,15 @@ pub(super) type Slot = u32;
 /// A card's number in the search index ends in its agent's slot, so that a hit needs no table to find its agent.
 pub(super) const SLOT_BITS: u32 = 24;
 
+pub(super) fn slot_of(document: DocId) -> Slot {
+    (document % (1 << SLOT_BITS)) as Slot
+}
+
+/// The start of a card's number. Unlike whole numbers these lie close together, which keeps a bitmap of them small.
+pub(super) fn serial_of(document: DocId) -> u64 {
+    document >> SLOT_BITS
+}
+
 /// [`super::indexer::Indexer`] makes every change to it.
 #[derive(Clone, Default)]
 pub struct Index {
@@ -27,7 +36,7 @@ pub struct Index {
     pub(super) groups: imbl::HashMap<Key, Arc<RoaringBitmap>>,
     /// Each version in the fleet, with the number of cards that have it.
     pub(super) versions: imbl::OrdMap<Version, usize>,
-    /// The search index's numbers of the present cards.
+    /// The [serials](serial_of) of the present cards.
     pub(super) documents: Arc<RoaringTreemap>,
     pub(super) leases: usize,
 }
@@ -79,7 +88,11 @@ impl Index {
 
     /// The agent that has the card with this number in the search index, which may lag behind.
     pub(super) fn with_document(&self, document: DocId) -> Option<&Arc<Agent>> {
-        self.documents.contains(document).then(|| self.at((document % (1 << SLOT_BITS)) as Slot))?
+        self.has_document(document).then(|| self.at(slot_of(document)))?
+    }
+
+    pub(super) fn has_document(&self, document: DocId) -> bool {
+        self.documents.contains(serial_of(document))
     }
 
     pub(super) fn at(&self, slot: Slot) -> Option<&Arc<Agent>> {
@@ -133,7 +146,7 @@ impl Index {
         self.groups.get(&key).map(Arc::as_ref)
     }
 
-    fn is_everyone(&self, members: &RoaringBitmap) -> bool {
+    pub(super) fn is_everyone(&self, members: &RoaringBitmap) -> bool {
         members.len() == self.by_id.len() as u64
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use imbl::ordmap;
 
 use super::group::{self, Key};
-use super::index::{Index, SLOT_BITS, Slot};
+use super::index::{Index, SLOT_BITS, Slot, serial_of};
 use crate::model::{Agent, AgentId, Edition};
 use crate::search::{DocId, Search};
 
@@ -129,10 +129,10 @@ impl Indexer {
             self.documents_made += 1;
             self.documents_made << SLOT_BITS | DocId::from(slot)
         });
-        if index.documents.contains(document) {
+        if index.has_document(document) {
             return self.documents.hold(document);
         }
-        Arc::make_mut(&mut index.documents).insert(document);
+        Arc::make_mut(&mut index.documents).insert(serial_of(document));
         search.put(document, id.name(), edition.card.clone());
         if let Some(version) = &edition.version {
             *index.versions.entry(version.clone()).or_default() += 1;
@@ -143,7 +143,7 @@ impl Indexer {
         let Some(&document) = edition.document.get().filter(|&&own| self.documents.release(own)) else {
             return;
         };
-        Arc::make_mut(&mut index.documents).remove(document);
+        Arc::make_mut(&mut index.documents).remove(serial_of(document));
         search.remove(document);
         if let Some(version) = &edition.version
             && let ordmap::Entry::Occupied(mut cards) = index.versions.entry(version.clone())

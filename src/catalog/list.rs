@@ -4,11 +4,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use foldhash::HashSet;
 
 use super::{Budget, Catalog, Cursor, Filter, Lookup, OverBudget};
 use crate::model::{Agent, AgentId, Caller, Edition, Problem, Revision};
-use crate::search::{DocId, Hit, Ranking};
+use crate::search::{DocId, Ranking};
 
 const LONGEST_TEXT: usize = 4000;
 
@@ -19,24 +18,35 @@ pub struct Query {
     pub text: Option<String>,
     /// In place of the default cut-off.
     pub min_score: Option<f32>,
+    /// Leaves out the results for `text` that are less likely to be the right one.
+    pub min_confidence: Option<f32>,
 }
 
 impl Query {
-    /// Takes `q`, `minScore` or a filter as a user wrote it. Returns false for any other `name`.
+    /// Takes `q`, `minScore`, `minConfidence` or a filter as a user wrote it. Returns false for any other `name`.
     pub fn add(&mut self, name: &str, value: &str) -> Result<bool, Problem> {
+        let fraction = || {
+            let number = value.parse().ok().filter(|number| (0.0..=1.0).contains(number));
+            number.ok_or_else(|| Problem::invalid(name, value, "use a number from 0 to 1"))
+        };
         match name {
-            "q" if value.chars().count() > LONGEST_TEXT => {
-                return Err(Problem::invalid(name, value, "shorten it to the limit of 4,000 characters"));
+            "q" => {
+                Self::check_text(name, value)?;
+                self.text = Some(value.trim().to_owned()).filter(|text| !text.is_empty());
             }
-            "q" => self.text = Some(value.trim().to_owned()).filter(|text| !text.is_empty()),
-            "minScore" => {
-                let score = value.parse().ok().filter(|score| (0.0..=1.0).contains(score));
-                self.min_score =
-                    Some(score.ok_or_else(|| Problem::invalid(name, value, "use a number from 0 to 1"))?);
-            }
+            "minScore" => self.min_score = Some(fraction()?),
+            "minConfidence" => self.min_confidence = Some(fraction()?),
             _ => return self.filter.add(name, value),
         }
         Ok(true)
+    }
+
+    /// Refuses a text that is too long to be a query.
+    pub fn check_text(field: &str, text: &str) -> Result<(), Problem> {
+        if text.chars().count() > LONGEST_TEXT {
+            return Err(Problem::invalid(field, text, "shorten it to the limit of 4,000 characters"));
+        }
+        Ok(())
     }
 }
 
@@ -51,6 +61,8 @@ pub struct Found {
     pub agent: Arc<Agent>,
     /// Only for a text query.
     pub score: Option<f32>,
+    /// Only for a text query. How likely this agent is the right one.
+    pub confidence: Option<f32>,
     /// Ids, best first.
     pub matched_skills: Vec<CompactString>,
     /// The card that got the score.
@@ -103,6 +115,12 @@ impl Catalog {
         self.look_up(self.snapshot(), query, caller, move |lookup| lookup.page(cursor.as_ref(), limit)).await
     }
 
+    /// The id of the card's skill that answers `text` best, if any does.
+    pub async fn best_skill(&self, card: Arc<Edition>, text: &str) -> Result<Option<CompactString>, Problem> {
+        let question = self.search.question(text, None).await;
+        self.pool.run(move || matched_skills(&question.rank(), &card).into_iter().next()).await
+    }
+
     /// Other agents with cards like this one's, most alike first.
     pub async fn similar(&self, agent: &Agent, caller: &Caller, limit: usize) -> Result<Vec<Found>, Problem> {
         let Some(&document) = agent.shown.document.get() else { return Ok(Vec::new()) };
@@ -114,7 +132,7 @@ impl Catalog {
                 .retain(|hit| state.agents.with_document(hit.doc).is_some_and(|other| other.id != id));
             let (query, budget) = (&Query::default(), &Budget::unlimited());
             let lookup = Lookup { state, query, caller: &caller, ranking: Some(&ranking), budget };
-            lookup.page(None, limit).map(|page| page.items).unwrap_or_default()
+            lookup.page_of(lookup.agents_of(ranking.hits.iter()), None, limit).items
         });
         alike.await
     }
@@ -123,31 +141,21 @@ impl Catalog {
 impl<'a> Lookup<'a> {
     /// Every agent that matches, in no order. With a ranking, only those that it has.
     pub fn matches(&self) -> Result<Vec<Scored<'a>>, OverBudget> {
-        let (filter, caller) = (&self.query.filter, self.caller);
         let Some(ranking) = self.ranking else {
-            return Ok(self.filtered(filter, usize::MAX)?.into_iter().map(unscored).collect());
+            return Ok(self.filtered(&self.query.filter, usize::MAX)?.into_iter().map(unscored).collect());
         };
         self.budget.spend(ranking.hits.len())?;
-        let (mut found, mut several_cards) = (Vec::with_capacity(ranking.hits.len()), Vec::new());
-        for &Hit { doc, score } in &ranking.hits {
-            let Some(agent) = self.state.agents.with_document(doc) else { continue };
-            let scored = Scored { agent, score, document: Some(doc) };
-            if agent.instances.len() > 1 {
-                several_cards.extend(filter.matches_with(agent, caller, is_document(doc)).then_some(scored));
-            } else if filter.matches(agent, caller) {
-                found.push(scored);
-            }
-        }
-        several_cards.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let mut seen = HashSet::default();
-        found.extend(several_cards.into_iter().filter(|scored| seen.insert(&scored.agent.id)));
-        Ok(found)
+        Ok(self.agents_of(ranking.hits.iter()))
     }
 
     /// The `limit` matches that follow `cursor`.
     pub fn page(&self, cursor: Option<&Cursor>, limit: usize) -> Result<Page, OverBudget> {
         if self.is_of_all() {
             return self.page_of_all(cursor.map_or("", |cursor| cursor.last().as_str()), 0, limit);
+        }
+        if let Some(ranking) = self.ranking.filter(|_| cursor.is_none() && self.query.filter.terms.is_empty())
+        {
+            return Ok(self.first_page_of(ranking, limit));
         }
         Ok(self.page_of(self.matches()?, cursor, limit))
     }
@@ -195,7 +203,7 @@ fn unscored(agent: &Arc<Agent>) -> Scored<'_> {
     Scored { agent, score: 0.0, document: None }
 }
 
-fn is_document(document: DocId) -> impl Fn(&Edition) -> bool {
+pub(super) fn is_document(document: DocId) -> impl Fn(&Edition) -> bool {
     move |edition| edition.document.get() == Some(&document)
 }
 
@@ -203,6 +211,7 @@ fn found(scored: &Scored, ranking: Option<&Ranking>) -> Found {
     Found {
         agent: scored.agent.clone(),
         score: ranking.map(|_| scored.score),
+        confidence: ranking.and_then(|ranking| ranking.confidence(scored.score)),
         document: scored.document,
         matched_skills: ranking
             .zip(scored.edition())

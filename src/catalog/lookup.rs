@@ -117,15 +117,10 @@ impl Catalog {
         };
         let (query, caller) = (query.clone(), caller.clone());
         let job = move || {
-            let (ranking, budget) = (question.map(|question| question.rank()), Budget::unlimited());
-            let lookup = Lookup {
-                state: &state,
-                query: &query,
-                caller: &caller,
-                ranking: ranking.as_ref(),
-                budget: &budget,
-            };
-            work(lookup).expect("the budget has no limit")
+            let budget = &Budget::unlimited();
+            let lookup = Lookup { state: &state, query: &query, caller: &caller, ranking: None, budget };
+            let ranking = question.map(|question| lookup.rank(question));
+            work(Lookup { ranking: ranking.as_ref(), ..lookup }).expect("the budget has no limit")
         };
         self.pool.run(job).await
     }

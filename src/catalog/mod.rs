@@ -6,6 +6,7 @@ mod cursor;
 mod explain;
 mod facets;
 mod feed;
+mod feedback;
 mod filter;
 mod filter_name;
 mod group;
@@ -14,6 +15,7 @@ mod indexer;
 mod list;
 mod lookup;
 mod media_type;
+mod ranked;
 mod resolve;
 mod skills;
 mod targets;
@@ -127,14 +129,17 @@ impl Catalog {
         let (mut notices, mut news) = (Vec::with_capacity(steps.len()), Vec::new());
         let mut indexer = self.indexer.lock();
         let mut state = State { revision, ..State::clone(&self.state.load()) };
+        let mut touched = feedback::Touched::default();
         for step in steps {
             notices.push(match step {
                 Step::Record(update) => {
                     state.records.apply(&update);
+                    touched.note_record(&update);
                     continue;
                 }
                 Step::Agent(event) => {
                     let groups = indexer.set(&mut state.agents, &event.id, event.after.clone(), &self.search);
+                    feedback::set_new(&state, &event, &self.search);
                     news.push((event.clone(), groups));
                     state.history.push(event.clone());
                     Notice::Agent(event)
@@ -148,6 +153,7 @@ impl Catalog {
                 }
             });
         }
+        touched.apply(&state, &self.search);
         self.state.store(Arc::new(state));
         news.iter().for_each(|(event, groups)| self.waiters.wake(event, groups));
         self.announce(&notices);
@@ -165,6 +171,7 @@ impl Catalog {
         }
         for agent in &agents {
             indexer.set(&mut state.agents, &agent.id, Some(agent.clone()), &self.search);
+            feedback::set_all(&state, agent, &self.search);
         }
         self.state.store(Arc::new(state));
         self.waiters.wake_all();

@@ -10,6 +10,8 @@ use crate::model::{Caller, Code, Problem};
 
 /// The least time between two searches by one waiting caller.
 const SEARCH_PAUSE: Duration = Duration::from_millis(100);
+/// How many agents are named when none answers a text.
+const NEAREST: usize = 3;
 
 impl Catalog {
     /// The best `limit` endpoints, waiting up to `wait` for there to be any.
@@ -31,10 +33,42 @@ impl Catalog {
         if !targets.is_empty() {
             return Ok(targets);
         }
-        let explained = self.look_up(state, query, caller, |lookup| lookup.explain()).await;
+        let explained = match self.look_up(state, query, caller, |lookup| lookup.explain()).await {
+            Ok(problem) if problem.extra.get("condition").is_some_and(|condition| condition == "q") => {
+                Box::pin(self.with_nearest(problem, query, caller)).await
+            }
+            explained => explained,
+        };
         Err(explained.unwrap_or_else(|_| {
             Problem::new(Code::NO_MATCH, "Nothing matches, and this node is too busy to work out why.")
         }))
+    }
+
+    /// Adds the agents that come nearest to a text which none answers well enough.
+    async fn with_nearest(
+        &self,
+        mut problem: Problem,
+        query: &Query,
+        caller: &Caller,
+    ) -> Result<Problem, Problem> {
+        let any = Query { min_score: Some(0.0), min_confidence: None, ..query.clone() };
+        let mut nearest = self.list(&any, caller, None, NEAREST).await?.items;
+        nearest.retain(|found| found.score > Some(0.0));
+        let is_unsure = |least| nearest.first().is_some_and(|best| best.confidence < Some(least));
+        if query.min_confidence.is_some_and(is_unsure) {
+            problem.detail =
+                "No agent that meets the filters is likely enough to be the right one for `q`. Reword it, \
+                              or lower `minConfidence`."
+                    .into();
+        }
+        let described = Vec::from_iter(nearest.iter().map(|found| {
+            let (score, confidence) = (found.score.unwrap_or_default(), found.confidence.unwrap_or_default());
+            format!("{} (score {score:.2}, confidence {confidence:.2})", found.agent.id)
+        }));
+        if !described.is_empty() {
+            problem.detail += &format!(" The nearest: {}.", described.join(", "));
+        }
+        Ok(problem.with("suggestions", Vec::from_iter(nearest.iter().map(|found| found.agent.id.as_str()))))
     }
 
     /// `None` once the time is up.

@@ -24,6 +24,8 @@ pub struct Target {
     pub rank: Rank,
     /// Only for a text query.
     pub score: Option<f32>,
+    /// Only for a text query. How likely its agent is the right one.
+    pub confidence: Option<f32>,
     /// Only for a text query. Skill ids, best first.
     pub matched_skills: Option<Vec<CompactString>>,
 }
@@ -74,6 +76,7 @@ impl<'a> Lookup<'a> {
             position: chosen.position,
             rank: chosen.endpoint.rank,
             score: chosen.score,
+            confidence: self.ranking.and_then(|ranking| ranking.confidence(chosen.score?)),
             matched_skills: self.ranking.map(|ranking| matched_skills(ranking, &chosen.instance.edition)),
         });
         Ok(targets.collect())

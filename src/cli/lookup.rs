@@ -65,6 +65,9 @@ pub struct SearchArgs {
     /// From 0 to 1, in place of the default cut-off
     #[arg(long, value_name = "SCORE")]
     min_score: Option<String>,
+    /// From 0 to 1. Leaves out agents that are less likely to be the right one for the task
+    #[arg(long, value_name = "SHARE")]
+    min_confidence: Option<String>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -81,6 +84,7 @@ impl SearchArgs {
             ("q", Some(self.words.join(" "))),
             ("limit", Some(self.limit.to_string())),
             ("minScore", self.min_score),
+            ("minConfidence", self.min_confidence),
         ];
         self.format.print(client.json(request.query(&more)).await, |page| {
             let found = items(&page["items"]);
@@ -88,15 +92,21 @@ impl SearchArgs {
                 output::note("No agent matches.");
                 return Ok(());
             }
-            output::table(
-                ["AGENT", "HEALTH", "VERSION", "AUTH", "SKILLS", "DESCRIPTION"],
-                found.iter().map(agent_row),
-            )?;
+            let columns = ["AGENT", "HEALTH", "VERSION", "AUTH", "SKILLS", "DESCRIPTION"];
+            output::table(columns, found.iter().map(agent_row))?;
+            note_confidence(&found[0]);
             if page["nextCursor"].is_string() {
                 output::note(format!("{} of {} agents; --limit shows more.", found.len(), page["total"]));
             }
             Ok(())
         })
+    }
+}
+
+/// Says how sure a search by words is of its first result.
+fn note_confidence(first: &Value) {
+    if let Some(confidence) = first["confidence"].as_f64() {
+        output::note(format!("Confidence in the first: {confidence:.2}."));
     }
 }
 
@@ -134,6 +144,9 @@ pub struct ResolveArgs {
     /// From 0 to 1, in place of the default cut-off
     #[arg(long, value_name = "SCORE")]
     min_score: Option<String>,
+    /// From 0 to 1. Leaves out agents that are less likely to be the right one for the task
+    #[arg(long, value_name = "SHARE")]
+    min_confidence: Option<String>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -152,7 +165,9 @@ impl ResolveArgs {
             }
             let columns = ["url", "agent", "version", "health", "binding", "protocolVersion", "auth"];
             let rows = items(&found["items"]).iter().map(|item| columns.map(|name| text(&item[name])));
-            output::table(["URL", "AGENT", "VERSION", "HEALTH", "BINDING", "PROTOCOL", "AUTH"], rows)
+            output::table(["URL", "AGENT", "VERSION", "HEALTH", "BINDING", "PROTOCOL", "AUTH"], rows)?;
+            note_confidence(&found["items"][0]);
+            Ok(())
         })
     }
 
@@ -164,6 +179,7 @@ impl ResolveArgs {
             let more = [
                 ("q", self.query.clone()),
                 ("minScore", self.min_score.clone()),
+                ("minConfidence", self.min_confidence.clone()),
                 ("limit", Some(self.limit.to_string())),
                 ("wait", Some(format!("{}ms", wait.as_millis()))),
             ];

@@ -4,6 +4,7 @@ mod amend;
 mod announce;
 mod backup;
 mod client;
+mod feedback;
 mod lookup;
 mod output;
 mod ready;
@@ -43,6 +44,9 @@ enum Command {
     Search(lookup::SearchArgs),
     /// Find endpoints to call
     Resolve(lookup::ResolveArgs),
+    /// Teach search which agent was right for a task
+    #[command(subcommand)]
+    Feedback(feedback::Command),
     /// Show an agent, with its skills and instances
     Show(show::Args),
     /// Remove an agent, one of its instances, or a source
@@ -91,6 +95,7 @@ impl Command {
             Self::Validate(args) => args.run().await,
             Self::Search(args) => args.run().await,
             Self::Resolve(args) => args.run().await,
+            Self::Feedback(command) => command.run().await,
             Self::Show(args) => args.run().await,
             Self::Remove(args) => args.run().await,
             Self::Token(command) => command.run().await,

@@ -171,7 +171,8 @@ impl Authority {
     fn aid(&self, query: &mut Query, response: &mut Response, agents: &PublicView) -> Result<(), OverBudget> {
         take_own_turns(query, RecordType::TXT, 1);
         if let Some(target) = agents.resolve(query, 1)?.first() {
-            response.answer(RecordType::TXT, &text::aid(target.agent.record.kind, &self.links.aid_url(target)));
+            response
+                .answer(RecordType::TXT, &text::aid(target.agent.record.kind, &self.links.aid_url(target)));
         }
         Ok(())
     }

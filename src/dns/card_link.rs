@@ -15,7 +15,10 @@ pub struct CardLinks {
 
 impl CardLinks {
     pub fn new(public_url: &str, anonymous_read: bool) -> Self {
-        Self { public_url: public_url.into(), is_reachable: anonymous_read && public_url.starts_with("https:") }
+        Self {
+            public_url: public_url.into(),
+            is_reachable: anonymous_read && public_url.starts_with("https:"),
+        }
     }
 
     /// The registry's copy of the card is preferred, since it has the addresses that work.

@@ -76,10 +76,10 @@ impl<'a> Params<'a> {
         Ok(filter)
     }
 
-    /// The filters, `q` and `minScore`.
+    /// The filters, `q`, `minScore` and `minConfidence`.
     pub fn query(&mut self) -> Result<Query, Problem> {
         let mut query = Query { filter: self.filter()?, ..Query::default() };
-        for name in ["q", "minScore"] {
+        for name in ["q", "minScore", "minConfidence"] {
             if let Some(value) = self.get::<String>(name)? {
                 query.add(name, &value)?;
             }

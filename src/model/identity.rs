@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 
 /// It is displayed as the audit trail names it, which is different for any two callers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -28,6 +28,17 @@ pub enum Identity {
 }
 
 impl Identity {
+    /// Tells callers apart without their names, which can change.
+    pub fn stable_id(&self) -> CompactString {
+        match self {
+            Self::Anonymous => "anonymous".into(),
+            Self::Admin => "admin".into(),
+            Self::Token { id, .. } => format_compact!("token:{id}"),
+            Self::User { subject, .. } => format_compact!("user:{subject}"),
+            Self::ServiceAccount { name } => format_compact!("service-account:{name}"),
+        }
+    }
+
     /// The name without the id that tells namesakes apart.
     pub fn short_name(&self) -> &str {
         match self {

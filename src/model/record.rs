@@ -4,6 +4,7 @@
 //! A new kind is a type that implements [`Record`], and a line in [`KINDS`].
 
 use std::any::Any;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -14,7 +15,11 @@ use serde_json::Value;
 
 use super::{Format, UnknownFields};
 
-const KINDS: &[RecordKind] = &[RecordKind::of::<PrivateName>(), RecordKind::of::<super::ServiceRecord>()];
+const KINDS: &[RecordKind] = &[
+    RecordKind::of::<PrivateName>(),
+    RecordKind::of::<super::ServiceRecord>(),
+    RecordKind::of::<super::FeedbackRecord>(),
+];
 
 /// A struct that is stored as a JSON object under an id.
 pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -125,6 +130,15 @@ impl Records {
             self.0.get(T::KIND).into_iter().flat_map(move |kind| kind.range(CompactString::from(prefix)..));
         from_prefix
             .take_while(move |(id, _)| id.starts_with(prefix))
+            .filter_map(|(id, parsed)| Some((id.as_str(), parsed.value.downcast_ref()?)))
+    }
+
+    /// The records of one kind whose ids come after `id`, in the order of the ids.
+    pub fn after<'a, T: Record>(&'a self, id: &str) -> impl Iterator<Item = (&'a str, &'a T)> + use<'a, T> {
+        let rest =
+            self.0.get(T::KIND).map(|kind| kind.range::<_, str>((Bound::Excluded(id), Bound::Unbounded)));
+        rest.into_iter()
+            .flatten()
             .filter_map(|(id, parsed)| Some((id.as_str(), parsed.value.downcast_ref()?)))
     }
 

@@ -9,9 +9,9 @@ use compact_str::CompactString;
 use super::Registry;
 use crate::catalog::Step;
 use crate::model::{
-    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, Format, InstanceId, Need, Problem, Rank,
-    Reason, Record, RecordKind, Records, Revision, Slice, SourceId, SourceRecord, Subject, Time, TokenRecord,
-    Transition, now,
+    Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, FeedbackRecord, Format, InstanceId, Need,
+    Problem, Rank, Reason, Record, RecordKind, Records, Revision, Slice, SourceId, SourceRecord, Subject,
+    Time, TokenRecord, Transition, now,
 };
 use crate::store::{NewCard, PendingChange};
 
@@ -134,6 +134,9 @@ impl<'a> Draft<'a> {
         if old == new {
             return;
         }
+        if after.is_none() {
+            self.drop_feedback(id);
+        }
         let touched =
             new.iter().chain(&old).map(|slice| &slice.instances).find(|instances| !instances.is_empty());
         let instances: Vec<String> =
@@ -156,6 +159,13 @@ impl<'a> Draft<'a> {
         self.changes.push(PendingChange { change, card, transition, audit });
     }
 
+    /// Feedback goes with its agent. The audit trail has the agent's deletion for it.
+    fn drop_feedback(&mut self, agent: &AgentId) {
+        let (records, actor) = (self.records.clone(), self.actor.take());
+        records.feedback_for(agent.as_str()).for_each(|(id, _)| self.set_record::<FeedbackRecord>(id, None));
+        self.actor = actor;
+    }
+
     pub fn set_source(&mut self, id: &SourceId, after: Option<SourceRecord>) {
         let before = self.source(id);
         let Some(record) = after.as_ref().or(before.as_ref()).filter(|_| before != after) else { return };
@@ -172,6 +182,10 @@ impl<'a> Draft<'a> {
         let namespace = record.grant.namespace.as_deref();
         let audit = self.audit(reason, || format!("token {id} {}", record.name), namespace, Vec::new());
         self.push(reason, Subject::Token { id: id.clone(), after }, audit);
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.records
     }
 
     pub fn record<T: Record>(&self, id: &str) -> Option<&T> {

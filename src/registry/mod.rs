@@ -6,6 +6,7 @@
 mod agents;
 mod cluster;
 mod draft;
+mod feedback;
 mod follow;
 mod health;
 mod history;
@@ -40,7 +41,7 @@ pub use vectors::StoredVectors;
 use crate::access::Keyring;
 use crate::card::signature::{FetchedKeys, Jwk};
 use crate::catalog::Catalog;
-use crate::model::{Caller, CardRecord, Code, Edition, Problem, WatchedNamespaces, sha256};
+use crate::model::{Caller, CardRecord, Code, Edition, FeedbackRecord, Problem, WatchedNamespaces, sha256};
 use crate::store::Store;
 use crate::tasks::spawn_vital;
 use draft::Draft;
@@ -157,8 +158,9 @@ impl Registry {
                     .flat_map(|a| a.editions())
                     .map(|e| e.card.skills.len() + 1)
                     .sum::<usize>();
+                let confirmed = self.catalog.snapshot().records.after::<FeedbackRecord>("").count();
                 // Room for a second model, and for cards that come back.
-                self.store.tidy(2 * texts + 10_000).await?;
+                self.store.tidy(2 * (texts + confirmed) + 10_000).await?;
             }
             Ok::<(), crate::store::Error>(())
         };

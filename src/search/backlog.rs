@@ -6,7 +6,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use super::DocId;
+use super::{Confirmation, DocId};
 use crate::card::Card;
 
 pub struct Doc {
@@ -14,6 +14,8 @@ pub struct Doc {
     /// The agent's name in the registry.
     pub name: CompactString,
     pub card: Arc<Card>,
+    /// Only those that fit the card.
+    pub confirmations: Arc<[Confirmation]>,
 }
 
 /// What one index has to catch up with.
@@ -29,8 +31,9 @@ impl Queue {
         self.waiting.len()
     }
 
-    pub fn done(&mut self, docs: &[Arc<Doc>]) {
-        for doc in docs {
+    /// A card whose feedback changed while `indexed` was being worked on stays in the queue.
+    fn done(&mut self, docs: &HashMap<DocId, Arc<Doc>>, indexed: &[Arc<Doc>]) {
+        for doc in indexed.iter().filter(|doc| docs.get(&doc.id).is_some_and(|now| Arc::ptr_eq(now, doc))) {
             self.waiting.remove(&doc.id);
         }
     }
@@ -74,6 +77,22 @@ impl Backlog {
         }
     }
 
+    /// Replaces a card's feedback, leaving out what is for a skill that the card lacks. Returns whether it differs.
+    pub fn set_feedback(&mut self, id: DocId, all: &[Confirmation]) -> bool {
+        let Some(doc) = self.docs.get_mut(&id) else { return false };
+        let has_skill = |id| doc.card.skills.iter().any(|skill| skill.id == id);
+        let fitting = all.iter().filter(|confirmation| confirmation.skill.as_ref().is_none_or(has_skill));
+        if fitting.clone().eq(doc.confirmations.iter()) {
+            return false;
+        }
+        let confirmations = fitting.cloned().collect();
+        *doc = Arc::new(Doc { id, name: doc.name.clone(), card: doc.card.clone(), confirmations });
+        for queue in self.queues() {
+            queue.waiting.insert(id);
+        }
+        true
+    }
+
     pub fn remove(&mut self, id: DocId) {
         if self.docs.remove(&id).is_some() {
             for queue in self.queues() {
@@ -95,7 +114,15 @@ impl Backlog {
         self.vectors.get_or_insert_default().next(&self.docs, most)
     }
 
-    /// Both queues go oldest first, so the longer one holds the other.
+    pub fn words_done(&mut self, indexed: &[Arc<Doc>]) {
+        self.words.done(&self.docs, indexed);
+    }
+
+    pub fn vectors_done(&mut self, indexed: &[Arc<Doc>]) {
+        self.vectors.get_or_insert_default().done(&self.docs, indexed);
+    }
+
+    /// Both queues go oldest first, so the longer one nearly always holds the other.
     pub fn pending(&self) -> usize {
         self.words.pending().max(self.vectors.as_ref().map_or(0, Queue::pending))
     }

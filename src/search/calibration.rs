@@ -65,6 +65,11 @@ impl Calibration {
         (cosine - self.unrelated) / (1.0 - self.unrelated)
     }
 
+    /// How far two cosines are apart whose similarities differ by `difference`.
+    pub fn cosine_difference(&self, difference: f32) -> f32 {
+        difference * (1.0 - self.unrelated)
+    }
+
     /// The share of a text's letters that the model can read.
     pub fn readable(&self, text: &str) -> f32 {
         let (mut read, mut all) = (0, 0);

@@ -1,6 +1,7 @@
 //! Embeddings from an OpenAI-compatible API.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use reqwest::StatusCode;
@@ -16,10 +17,12 @@ use crate::egress;
 const QUEUE: usize = 32;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 const CARDS_TIMEOUT: Duration = Duration::from_secs(120);
+/// A refused text of up to this many characters is not too long, so it is not shortened further.
+const SHORT_TEXT: usize = 32;
 
 /// The endpoint works, but not for these texts, so sending them again is of no use.
 #[derive(Debug, thiserror::Error)]
-#[error("the embeddings endpoint refused the request with {0}: check --model and the endpoint's log")]
+#[error("the embeddings endpoint refused even one short text with {0}: check --model and the endpoint's log")]
 pub struct Refused(StatusCode);
 
 pub struct Endpoint {
@@ -27,6 +30,8 @@ pub struct Endpoint {
     url: Url,
     model: String,
     queue: Semaphore,
+    /// The most texts that a request may have, as far as refusals have shown.
+    largest_batch: AtomicUsize,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +64,8 @@ impl Endpoint {
             headers.insert(AUTHORIZATION, value);
         }
         let client = http::client(egress)?.default_headers(headers).build()?;
-        Ok(Self { client, url, model: model.to_owned(), queue: Semaphore::new(QUEUE) })
+        let (queue, largest_batch) = (Semaphore::new(QUEUE), AtomicUsize::new(usize::MAX));
+        Ok(Self { client, url, model: model.to_owned(), queue, largest_batch })
     }
 
     /// Leaves out the address's credentials and query, which change without changing the vectors.
@@ -70,11 +76,63 @@ impl Endpoint {
     /// `None` when the queue is full.
     pub async fn embed_query(&self, text: &str) -> anyhow::Result<Option<Vec<f32>>> {
         let Ok(_place) = self.queue.try_acquire() else { return Ok(None) };
-        Ok(self.post(&[text], QUERY_TIMEOUT).await?.pop())
+        Ok(Some(self.embed_one(text, QUERY_TIMEOUT).await?.0))
     }
 
     pub async fn embed_cards(&self, texts: &[&str]) -> anyhow::Result<Vec<Vec<f32>>> {
-        self.post(texts, CARDS_TIMEOUT).await
+        let mut vectors = Vec::new();
+        self.embed_all(texts, &mut vectors).await?;
+        Ok(vectors)
+    }
+
+    /// Adds a vector for each text, and halves a batch that is refused. Returns whether a text had to be shortened.
+    ///
+    /// Endpoints word their refusals in their own ways, so the cause is found by trying: if both halves pass as they
+    /// are, the batch was too large, and later ones are kept smaller.
+    async fn embed_all(&self, mut texts: &[&str], vectors: &mut Vec<Vec<f32>>) -> anyhow::Result<bool> {
+        let mut any_shortened = false;
+        while !texts.is_empty() {
+            let batch;
+            (batch, texts) = texts.split_at(texts.len().min(self.largest_batch.load(Ordering::Relaxed)));
+            if let [text] = batch {
+                let (vector, shortened) = self.embed_one(text, CARDS_TIMEOUT).await?;
+                vectors.push(vector);
+                any_shortened |= shortened;
+                continue;
+            }
+            match self.post(batch, CARDS_TIMEOUT).await {
+                Err(error) if error.is::<Refused>() => {
+                    let (first, second) = batch.split_at(batch.len().div_ceil(2));
+                    let shortened = Box::pin(self.embed_all(first, vectors)).await?
+                        | Box::pin(self.embed_all(second, vectors)).await?;
+                    if !shortened
+                        && self.largest_batch.fetch_min(first.len(), Ordering::Relaxed) > first.len()
+                    {
+                        let (refused, taken) = (batch.len(), first.len());
+                        tracing::info!(
+                            "the embeddings endpoint refuses {refused} texts at once, so it gets {taken}"
+                        );
+                    }
+                    any_shortened |= shortened;
+                }
+                result => vectors.extend(result?),
+            }
+        }
+        Ok(any_shortened)
+    }
+
+    /// Halves a text for as long as it is refused. Returns its vector, and whether it was shortened.
+    async fn embed_one(&self, whole: &str, timeout: Duration) -> anyhow::Result<(Vec<f32>, bool)> {
+        let (mut text, began) = (whole, Instant::now());
+        loop {
+            let length = text.chars().count();
+            match self.post(&[text], timeout.saturating_sub(began.elapsed())).await {
+                Err(error) if error.is::<Refused>() && length > SHORT_TEXT => {
+                    text = &text[..text.chars().take(length / 2).map(char::len_utf8).sum()];
+                }
+                result => return Ok((result?.concat(), text.len() < whole.len())),
+            }
+        }
     }
 
     /// Errors reach `/v1/status`, so they quote neither the address nor the reply: both can hold the key.

@@ -16,9 +16,12 @@ use super::semantic::Semantic;
 use super::settings::Source;
 use super::text_index::Writer;
 
-/// A commit costs about the same for one card as for fifty, so a stream of writes is gathered.
-const COMMIT_PAUSE: Duration = Duration::from_millis(200);
-const CARDS_PER_COMMIT: usize = 2000;
+/// A commit costs about the same for one card as for fifty, and leaves a segment to be merged. So a stream of writes
+/// is gathered, and for longer the faster it comes.
+const SHORTEST_COMMIT_PAUSE: Duration = Duration::from_millis(200);
+const COMMIT_PAUSE_PER_CARD: Duration = Duration::from_millis(1);
+const LONGEST_COMMIT_PAUSE: Duration = Duration::from_millis(750);
+const CARDS_PER_COMMIT: usize = 4000;
 /// How soon after the last commit the snapshot picks up finished merges.
 const SETTLE: Duration = Duration::from_secs(2);
 const CARDS_PER_EMBEDDING: usize = 32;
@@ -73,15 +76,15 @@ impl Indexes {
                 return;
             }
             let Batch { added, removed } = batch;
-            let cards = added.iter().map(|doc| (doc.id, doc.name.as_str(), &*doc.card));
             // The index is in memory, so a failure is a fault that another try would repeat.
-            if let Err(error) = writer.commit(cards, &removed).and_then(|()| self.publish(writer)) {
+            if let Err(error) = writer.commit(&added, &removed).and_then(|()| self.publish(writer)) {
                 tracing::error!("cannot index the words of {} cards: {error}", added.len());
             }
-            self.backlog.lock().words.done(&added);
+            self.backlog.lock().words_done(&added);
             self.announce(&added);
             if added.len() < CARDS_PER_COMMIT {
-                std::thread::sleep(COMMIT_PAUSE);
+                let pause = SHORTEST_COMMIT_PAUSE + COMMIT_PAUSE_PER_CARD * added.len() as u32;
+                std::thread::sleep(pause.min(LONGEST_COMMIT_PAUSE));
             }
         }
     }
@@ -186,7 +189,7 @@ impl Indexes {
             }
             result => result?,
         }
-        self.backlog.lock().vectors.get_or_insert_default().done(docs);
+        self.backlog.lock().vectors_done(docs);
         self.announce(docs);
         Ok(())
     }

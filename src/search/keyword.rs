@@ -1,33 +1,31 @@
 //! Scoring by words: BM25 over a snapshot's postings, scaled so that queries are comparable.
 
 use std::num::NonZeroUsize;
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
 use lru::LruCache;
 use parking_lot::Mutex;
-use tantivy::fieldnorm::FieldNormReader;
 use tantivy::query::{EnableScoring, FuzzyTermQuery, Query as _};
 use tantivy::schema::IndexRecordOption;
 use tantivy::{InvertedIndexReader, Term};
 
-use super::script::Script;
+use super::feedback::Feedback;
+use super::query::{K1, MOST_TERMS_TO_FORGIVE, Query, QueryTerm};
 use super::text_index::{Exact, Segment, Snapshot};
-use super::{DocId, words};
-use crate::card::Skill;
+use super::{Confirmation, DocId, words};
 
-const K1: f32 = 2.0;
 const B: f32 = 0.75;
 /// Imagined cards that match nothing. Without them every word of a tiny registry would count as common.
 const PRIOR_CARDS: f32 = 20.0;
 /// What a word is worth when it is found through a prefix or a typo.
 const NEAR_WEIGHT: f32 = 0.9;
-/// In a longer query an unknown word is mostly a name or a value, and the other words carry the meaning.
-const MOST_TERMS_TO_FORGIVE: usize = 6;
-/// A two-character Chinese word gives three terms, which are one piece of evidence.
-const UNSPACED_OVERLAP: f32 = 3.0;
+/// How much more feedback can damp a card's terms by making it longer. Without a bound, feedback for one skill would
+/// bury the words of the others.
+const MOST_DAMPING_BY_FEEDBACK: f32 = 1.5;
+/// The cards that are tested together, without a branch.
+const LANES: usize = u32::BITS as usize;
 /// Bounds the work for a whole card used as a query.
 const MOST_TERMS: usize = 2000;
 const NEAR_CACHE: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -36,7 +34,7 @@ const NEAR_CACHE: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 #[derive(Clone, Copy)]
 struct Posting {
     slot: u32,
-    strength: f32,
+    occurrences: f32,
 }
 
 /// How well one card's words answer a query.
@@ -63,114 +61,66 @@ struct Near {
     postings: Vec<Posting>,
 }
 
-struct QueryTerm {
-    stem: CompactString,
-    word: CompactString,
-    weight: f32,
-    /// Set where no card has the stem, and near words stood in for it.
-    typos: Option<u8>,
-}
-
-/// A query's terms with their weights, in the order of their stems.
-#[derive(Default)]
-pub struct Query {
-    terms: Vec<QueryTerm>,
-}
-
-impl Query {
-    /// The share of the query that a skill's words cover, from 0 to 1.
-    pub fn coverage(&self, skill: &Skill) -> f32 {
-        let mut found = vec![false; self.terms.len()];
-        for text in words::skill_texts(skill) {
-            words::for_each_word(text, |word| {
-                let mut stem = None;
-                let candidates = self.candidates(word);
-                let terms = self.terms[candidates.clone()].iter().zip(&mut found[candidates]);
-                for (term, found) in terms.filter(|(_, found)| !**found) {
-                    *found = match term.typos {
-                        Some(typos) => is_near(&term.word, word, typos),
-                        None if word == term.word => true,
-                        // Stemming is the costly part, and changes at most a stem's last two letters.
-                        None => {
-                            word.as_bytes().starts_with(&term.stem.as_bytes()[..stable_length(&term.stem)])
-                                && stem.get_or_insert_with(|| words::term(word)).as_ref() == Some(&term.stem)
-                        }
-                    };
-                }
-            });
-        }
-        let covered: f32 = self
-            .terms
-            .iter()
-            .zip(found)
-            .filter(|(_, found)| *found)
-            .map(|(term, _)| term.weight.powi(2))
-            .sum();
-        if covered > 0.0 { covered / self.squared_length() } else { 0.0 }
-    }
-
-    /// The terms that `word` may match. Without typos they share its first character.
-    fn candidates(&self, word: &str) -> Range<usize> {
-        if self.terms.len() <= MOST_TERMS_TO_FORGIVE {
-            return 0..self.terms.len();
-        }
-        let first = word.chars().next();
-        let start = self.terms.partition_point(|term| term.stem.chars().next() < first);
-        start..self.terms.partition_point(|term| term.stem.chars().next() <= first)
-    }
-
-    /// The strength of a card of average length that has each term once.
-    pub fn plain_strength(&self) -> f32 {
-        self.terms.iter().map(|term| term.weight).sum::<f32>() / self.squared_length().sqrt() / (1.0 + K1)
-    }
-
-    fn squared_length(&self) -> f32 {
-        self.terms.iter().map(|term| term.weight.powi(2)).sum()
-    }
-
-    fn independence(&self) -> f32 {
-        let is_unspaced = |term: &&QueryTerm| {
-            term.stem.chars().next().and_then(Script::of).is_some_and(Script::is_unspaced)
-        };
-        let unspaced: f32 = self.terms.iter().filter(is_unspaced).map(|term| term.weight.powi(2)).sum();
-        (1.0 + (UNSPACED_OVERLAP - 1.0) * unspaced / self.squared_length()).sqrt().recip()
-    }
-}
-
-fn stable_length(stem: &str) -> usize {
-    stem.len().saturating_sub(2).max(1)
-}
-
-fn is_near(typed: &str, word: &str, typos: u8) -> bool {
-    let typos = usize::from(typos);
-    word.starts_with(typed)
-        || typed.chars().count().abs_diff(word.chars().count()) <= typos
-            && strsim::osa_distance(typed, word) <= typos
-}
-
 /// Ranks the cards of one snapshot.
 pub struct Keywords {
     snapshot: Snapshot,
-    /// BM25's length normalisation for each of tantivy's 256 length classes.
-    damping: [f32; 256],
+    /// BM25's length normalisation by slot, for each kind of [`Feedback`]. It is worked out when first needed.
+    damping: [OnceLock<Box<[f32]>>; 3],
     near: Mutex<LruCache<CompactString, Arc<Near>>>,
 }
 
 impl Keywords {
     pub fn new(snapshot: Snapshot) -> Self {
-        let damping = std::array::from_fn(|class| {
-            let length = FieldNormReader::id_to_fieldnorm(class as u8) as f32;
-            K1 * (1.0 - B + B * length / snapshot.mean_length)
-        });
-        Self { snapshot, damping, near: Mutex::new(LruCache::new(NEAR_CACHE)) }
+        Self { snapshot, damping: Default::default(), near: Mutex::new(LruCache::new(NEAR_CACHE)) }
     }
 
-    /// Calls `each` with every card that shares a word with `texts`.
+    /// Calls `each` with every card that shares a word with `texts` and is `wanted`. That test runs for the whole
+    /// fleet, so it should be plain arithmetic.
     pub fn search<'a>(
         &self,
         texts: impl IntoIterator<Item = &'a str>,
+        feedback: Feedback,
+        wanted: impl Fn(Match) -> bool,
         mut each: impl FnMut(DocId, Match),
     ) -> tantivy::Result<Query> {
+        let (query, sums) = self.sum(texts, feedback)?;
+        let (per_strength, per_coverage) =
+            (query.squared_length().sqrt().recip(), query.squared_length().recip());
+        let independence = query.independence();
+        let scaled = |sum: Sum| Match {
+            strength: sum.strength * per_strength,
+            coverage: sum.coverage * per_coverage,
+            independence,
+        };
+        for (first, segment) in self.segments() {
+            let sums = &sums[first as usize..][..segment.ids.len()];
+            for (ids, sums) in segment.ids.chunks(LANES).zip(sums.chunks(LANES)) {
+                let mut passed = passing(sums, |sum| (sum.strength > 0.0) & wanted(scaled(sum)));
+                while passed != 0 {
+                    let lane = passed.trailing_zeros() as usize;
+                    each(ids[lane], scaled(sums[lane]));
+                    passed &= passed - 1;
+                }
+            }
+        }
+        Ok(query)
+    }
+
+    pub fn has_feedback(&self) -> bool {
+        !self.snapshot.feedback.is_empty()
+    }
+
+    /// The confirmed queries of a card.
+    pub fn confirmations(&self, doc: DocId) -> &[Confirmation] {
+        self.snapshot.feedback.get(&doc).map_or(&[], |feedback| &feedback.confirmations)
+    }
+
+    /// Weighs the terms of `texts`, and adds up by slot what each card has of them.
+    fn sum<'a>(
+        &self,
+        texts: impl IntoIterator<Item = &'a str>,
+        feedback: Feedback,
+    ) -> tantivy::Result<(Query, Vec<Sum>)> {
         let mut stems = IndexMap::<_, CompactString, foldhash::fast::RandomState>::default();
         for text in texts {
             words::for_each_word(text, |word| {
@@ -183,20 +133,20 @@ impl Keywords {
         }
         stems.sort_unstable_keys();
         let forgiving = stems.len() <= MOST_TERMS_TO_FORGIVE;
-        let slots = self.snapshot.segments.iter().map(|segment| segment.ids.len()).sum();
-        let mut sums = vec![Sum::default(); slots];
+        let damping = self.damping[feedback as usize].get_or_init(|| self.damping(feedback));
+        let mut sums = vec![Sum::default(); damping.len()];
         let mut add = |postings: &[Posting], factor: f32| {
             let weight = self.rarity(postings.len());
-            for posting in postings {
-                let sum = &mut sums[posting.slot as usize];
-                sum.strength += factor * weight * posting.strength;
+            for &Posting { slot, occurrences } in postings {
+                let sum = &mut sums[slot as usize];
+                sum.strength += factor * weight * (occurrences / (occurrences + damping[slot as usize]));
                 sum.coverage += weight * weight;
             }
             weight
         };
         let (mut query, mut postings) = (Query::default(), Vec::new());
         for (stem, word) in stems {
-            self.read(&stem, &mut postings)?;
+            self.read(&stem, feedback, &mut postings)?;
             let (weight, typos) = if postings.is_empty() && forgiving && words::is_spelled(&word) {
                 let near = self.near(&word)?;
                 (add(&near.postings, NEAR_WEIGHT), (!near.postings.is_empty()).then_some(near.typos))
@@ -205,32 +155,21 @@ impl Keywords {
             };
             query.terms.push(QueryTerm { stem, word, weight, typos });
         }
-
-        let (per_strength, per_coverage) =
-            (query.squared_length().sqrt().recip(), query.squared_length().recip());
-        let independence = query.independence();
         for (first, segment) in self.segments() {
-            for (&doc, sum) in segment.ids.iter().zip(&sums[first as usize..]) {
-                if sum.strength > 0.0 {
-                    each(
-                        doc,
-                        Match {
-                            strength: sum.strength * per_strength,
-                            coverage: sum.coverage * per_coverage,
-                            independence,
-                        },
-                    );
-                }
+            for card in segment.with_feedback.iter() {
+                sums[(first + card.doc) as usize].strength *= feedback.discount(card.confirmations);
             }
         }
-        Ok(query)
+        Ok((query, sums))
     }
 
     /// The cards whose name or skill id has this [`words::exact_key`].
     pub fn exact(&self, kind: Exact, key: &str) -> tantivy::Result<Vec<DocId>> {
         let (term, mut docs) = (kind.term(key), Vec::new());
         for segment in &self.snapshot.segments {
-            for_each_card(segment, &segment.exact, &term, |doc, _| docs.push(segment.ids[doc as usize]))?;
+            let mut postings = Vec::new();
+            append(segment, &segment.exact, &term, 0, &mut postings)?;
+            docs.extend(postings.iter().map(|posting| segment.ids[posting.slot as usize]));
         }
         Ok(docs)
     }
@@ -248,18 +187,46 @@ impl Keywords {
         ((all - with + 0.5) / (with + 0.5)).ln_1p()
     }
 
-    fn strength(&self, segment: &Segment, doc: u32, occurrences: u32) -> f32 {
-        occurrences as f32
-            / (occurrences as f32 + self.damping[usize::from(segment.lengths.fieldnorm_id(doc))])
+    fn damping(&self, feedback: Feedback) -> Box<[f32]> {
+        let (segments, weight) = (&self.snapshot.segments, feedback.weight());
+        let own: u64 = segments.iter().map(|segment| segment.total_length).sum();
+        let with_feedback = segments.iter().flat_map(|segment| segment.with_feedback.iter());
+        let confirmed: u64 = with_feedback.map(|card| u64::from(card.length)).sum();
+        let cards = self.snapshot.cards.max(1) as f32;
+        let mean_own = own.max(1) as f32 / cards;
+        let mean = mean_own + weight * confirmed as f32 / cards;
+        let at = |length: f32, mean: f32| K1 * (1.0 - B + B * length / mean);
+
+        let mut damping = Vec::new();
+        for (first, segment) in self.segments() {
+            damping.extend(segment.lengths.iter().map(|&length| at(length as f32, mean)));
+            for card in segment.with_feedback.iter() {
+                let own = segment.lengths[card.doc as usize] as f32;
+                damping[(first + card.doc) as usize] = at(own + weight * card.length as f32, mean)
+                    .min(MOST_DAMPING_BY_FEEDBACK * at(own, mean_own));
+            }
+        }
+        damping.into()
     }
 
-    fn read(&self, stem: &str, postings: &mut Vec<Posting>) -> tantivy::Result<()> {
+    /// The cards that have `stem`, on the card or in a confirmed query, each once.
+    fn read(&self, stem: &str, feedback: Feedback, postings: &mut Vec<Posting>) -> tantivy::Result<()> {
         postings.clear();
         for (first, segment) in self.segments() {
-            for_each_card(segment, &segment.terms, stem, |doc, occurrences| {
-                postings
-                    .push(Posting { slot: first + doc, strength: self.strength(segment, doc, occurrences) });
-            })?;
+            let start = postings.len();
+            append(segment, &segment.terms, stem, first, postings)?;
+            if feedback == Feedback::Ignored || segment.with_feedback.is_empty() {
+                continue;
+            }
+            let (own, mut confirmed) = (start..postings.len(), Vec::new());
+            append(segment, &segment.confirmed, stem, first, &mut confirmed)?;
+            for Posting { slot, occurrences } in confirmed {
+                let occurrences = feedback.weight() * occurrences;
+                match postings[own.clone()].binary_search_by_key(&slot, |posting| posting.slot) {
+                    Ok(at) => postings[start + at].occurrences += occurrences,
+                    Err(_) => postings.push(Posting { slot, occurrences }),
+                }
+            }
         }
         Ok(())
     }
@@ -298,30 +265,40 @@ impl Keywords {
         for (first, segment) in self.segments() {
             weight.for_each_no_score(&segment.reader, &mut |docs| {
                 let alive = docs.iter().filter(|&&doc| !segment.reader.is_deleted(doc));
-                postings.extend(
-                    alive.map(|&doc| Posting { slot: first + doc, strength: self.strength(segment, doc, 1) }),
-                );
+                postings.extend(alive.map(|&doc| Posting { slot: first + doc, occurrences: 1.0 }));
             })?;
         }
         Ok(postings)
     }
 }
 
-/// Calls `each` with every card of the segment that holds `term`, and how often it does.
-fn for_each_card(
+/// A bit for each of at most [`LANES`] sums, set where it passes. The compiler turns this into vector instructions.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn passing<F: Fn(Sum) -> bool>(sums: &[Sum], passes: F) -> u32 {
+    let mut bits = 0;
+    for (lane, &sum) in (0..u32::BITS).zip(sums) {
+        bits |= u32::from(passes(sum)) << lane;
+    }
+    bits
+}
+
+/// Adds the segment's cards that hold `term` in `field`, in order. `first` is the segment's first slot.
+fn append(
     segment: &Segment,
     field: &InvertedIndexReader,
     term: &str,
-    mut each: impl FnMut(u32, u32),
+    first: u32,
+    postings: &mut Vec<Posting>,
 ) -> tantivy::Result<()> {
     let Some(info) = field.terms().get(term)? else { return Ok(()) };
     let mut blocks = field.read_block_postings_from_terminfo(&info, IndexRecordOption::WithFreqs)?;
-    let alive = segment.reader.alive_bitset();
+    postings.reserve(info.doc_freq as usize);
     while !blocks.docs().is_empty() {
-        for (at, &doc) in blocks.docs().iter().enumerate() {
-            if alive.is_none_or(|alive| alive.is_alive(doc)) {
-                each(doc, blocks.freq(at));
-            }
+        let block = blocks.docs().iter().zip(blocks.freqs());
+        let posting = |(&doc, &count): (&u32, &u32)| Posting { slot: first + doc, occurrences: count as f32 };
+        match segment.reader.alive_bitset() {
+            Some(alive) => postings.extend(block.filter(|(doc, _)| alive.is_alive(**doc)).map(posting)),
+            None => postings.extend(block.map(posting)),
         }
         blocks.advance();
     }

@@ -2,14 +2,18 @@
 
 mod backlog;
 mod calibration;
+mod confidence;
 mod embedder;
 mod endpoint;
+mod feedback;
 mod http;
 mod hub;
 mod indexing;
 mod keyword;
+mod learned;
 mod onnx;
 mod passages;
+mod query;
 mod ranking;
 mod score;
 mod script;
@@ -29,11 +33,13 @@ use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use self::backlog::Doc;
+pub use self::confidence::RIVALS;
 pub use self::embedder::VectorStore;
+pub use self::feedback::{Confirmation, query_key};
 use self::indexing::Indexes;
+pub use self::passages::clip;
 use self::ranking::or_empty;
 pub use self::ranking::{Hit, Question, Ranking};
-pub use self::score::DEFAULT_MIN_SCORE;
 pub use self::settings::Settings;
 use crate::card::Card;
 use crate::egress;
@@ -107,8 +113,15 @@ impl Search {
 
     /// Queues a card. `name` is the agent's name in the registry.
     pub fn put(&self, id: DocId, name: &str, card: Arc<Card>) {
-        self.indexes.backlog.lock().put(Doc { id, name: name.into(), card });
+        self.indexes.backlog.lock().put(Doc { id, name: name.into(), card, confirmations: Arc::default() });
         self.wake();
+    }
+
+    /// Replaces the confirmed queries of a card that was put.
+    pub fn set_feedback(&self, id: DocId, confirmations: &[Confirmation]) {
+        if self.indexes.backlog.lock().set_feedback(id, confirmations) {
+            self.wake();
+        }
     }
 
     pub fn remove(&self, id: DocId) {
@@ -125,7 +138,6 @@ impl Search {
     /// Has the model read `text`. Words alone decide while the model is absent, too busy or failing.
     pub async fn question(&self, text: &str, min_score: Option<f32>) -> Question {
         let keywords = self.indexes.keywords.read().clone();
-        let min_score = min_score.unwrap_or(DEFAULT_MIN_SCORE);
         Question::new(keywords, self.indexes.semantic.get(), text, min_score).await
     }
 

@@ -3,7 +3,7 @@
 use super::words::{exact_key, spaced};
 use crate::card::{Card, Skill};
 
-/// More than a small model reads, and within what any endpoint accepts.
+/// More than a small model reads, and within what most endpoints accept.
 const LONGEST_PASSAGE: usize = 1000;
 
 /// The whole card's passage, then each skill's.
@@ -31,6 +31,7 @@ fn title(skill: &Skill) -> &str {
     if skill.name.is_empty() { &skill.id } else { &skill.name }
 }
 
+/// The part of a text that a model is given.
 pub fn clip(text: &str) -> &str {
     let text = text.trim();
     text.char_indices().nth(LONGEST_PASSAGE).map_or(text, |(end, _)| &text[..end])

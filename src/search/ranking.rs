@@ -6,7 +6,10 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::backlog::Doc;
-use super::keyword::{self, Keywords, Match};
+use super::confidence::Confidence;
+use super::feedback::Feedback;
+use super::keyword::{Keywords, Match};
+use super::query::Query;
 use super::score::{self, DEFAULT_MIN_SCORE, Meaning};
 use super::semantic::Semantic;
 use super::table::Compare;
@@ -28,8 +31,13 @@ pub struct Hit {
 pub struct Ranking {
     /// Every card at or above the cut-off, in no order. One that was just removed may still be here.
     pub hits: Vec<Hit>,
+    /// The cards that are under the cut-off, but still lower the confidence of the hits.
+    pub runners_up: Vec<Hit>,
     exact_key: String,
-    words: keyword::Query,
+    words: Query,
+    /// Only for a text.
+    keywords: Option<Arc<Keywords>>,
+    confidence: Option<Confidence>,
     reading: Option<Reading>,
 }
 
@@ -117,7 +125,7 @@ fn keep(hits: &mut Vec<Hit>, doc: DocId, score: f32, min_score: f32) {
 /// A text that the model has read, if there is one. What remains is to compare it with every card.
 pub struct Question {
     text: String,
-    min_score: f32,
+    min_score: Option<f32>,
     keywords: Arc<Keywords>,
     reading: Option<Reading>,
 }
@@ -127,7 +135,7 @@ impl Question {
         keywords: Arc<Keywords>,
         semantic: Option<&Arc<Semantic>>,
         text: &str,
-        min_score: f32,
+        min_score: Option<f32>,
     ) -> Self {
         let reading = match semantic {
             Some(semantic) => Reading::of_text(semantic, text).await,
@@ -138,7 +146,7 @@ impl Question {
 
     /// The cards that answer the text. The work grows with the fleet.
     pub fn rank(self) -> Ranking {
-        or_empty(Ranking::of_text(&self.keywords, self.reading, &self.text, self.min_score))
+        or_empty(Ranking::of_text(self.keywords, self.reading, &self.text, self.min_score))
     }
 }
 
@@ -152,25 +160,53 @@ pub(super) fn or_empty(ranking: anyhow::Result<Ranking>) -> Ranking {
 
 impl Ranking {
     fn of_text(
-        keywords: &Keywords,
+        keywords: Arc<Keywords>,
         reading: Option<Reading>,
         text: &str,
-        min_score: f32,
+        min_score: Option<f32>,
     ) -> anyhow::Result<Self> {
-        let mut hits = Vec::new();
-        let query = if let Some(reading) = &reading {
+        let (mut hits, lowest) = (Vec::new(), min_score.unwrap_or(1.0).min(DEFAULT_MIN_SCORE));
+        let words = if let Some(reading) = &reading {
             let mut matches = Vec::new();
-            let query = keywords.search([text], |doc, words| matches.push((doc, words)))?;
-            hits = reading.hits(matches, min_score, Compare::WholeAndBestSkill, score::relevance);
+            let each = |doc, words| matches.push((doc, words));
+            let query = keywords.search([text], Feedback::BesideMeaning, |_| true, each)?;
+            hits = reading.hits(matches, lowest, Compare::WholeAndBestSkill, score::relevance);
             query
         } else {
-            keywords.search([text], |doc, words| {
-                keep(&mut hits, doc, score::relevance(words, Meaning::default()), min_score);
-            })?
+            // A little under what the lowest score takes, so that rounding loses no card.
+            let least_evidence = 0.999 * score::evidence_for(lowest);
+            keywords.search(
+                [text],
+                Feedback::WordsAlone,
+                |words| score::evidence_of_words(words) >= least_evidence,
+                |doc, words| {
+                    keep(&mut hits, doc, score::of_evidence(score::evidence_of_words(words)), lowest)
+                },
+            )?
         };
-        let mut ranking = Self { hits, exact_key: words::exact_key(text), words: query, reading };
-        ranking.raise_exact(keywords, min_score)?;
-        Ok(ranking)
+        let mut ranking = Self { hits, exact_key: words::exact_key(text), words, reading, ..Self::default() };
+        ranking.raise_exact(&keywords)?;
+        if min_score.is_some() || keywords.has_feedback() {
+            let cut_off =
+                |doc| min_score.unwrap_or_else(|| score::default_cut_off(keywords.confirmations(doc).len()));
+            ranking.runners_up = ranking.hits.extract_if(.., |hit| hit.score < cut_off(hit.doc)).collect();
+        }
+        Ok(Self { keywords: Some(keywords), ..ranking })
+    }
+
+    /// Sets the confidences from the scores of the best agents among which the caller chooses, and drops the hits
+    /// under `min_confidence`.
+    pub fn weigh(&mut self, best: &[f32], min_confidence: Option<f32>) {
+        let confidence = Confidence::new(best, self.reading.is_some());
+        if let Some(least) = min_confidence {
+            self.hits.retain(|hit| confidence.of(hit.score) >= least);
+        }
+        self.confidence = Some(confidence);
+    }
+
+    /// How likely a hit with this score is the right one. `None` until [`Self::weigh`].
+    pub fn confidence(&self, score: f32) -> Option<f32> {
+        self.confidence.map(|confidence| confidence.of(score))
     }
 
     pub(super) fn of_card(
@@ -180,7 +216,8 @@ impl Ranking {
     ) -> anyhow::Result<Self> {
         let mut matches = Vec::new();
         let texts = words::card_texts(&doc.name, &doc.card);
-        let query = keywords.search(texts, |doc, words| matches.push((doc, words)))?;
+        let query =
+            keywords.search(texts, Feedback::Ignored, |_| true, |doc, words| matches.push((doc, words)))?;
         let own = matches.iter().find(|&&(id, _)| id == doc.id);
         let own = own.map_or_else(|| query.plain_strength(), |(_, words)| words.strength);
         let likeness =
@@ -196,10 +233,10 @@ impl Ranking {
             }
         }
         hits.retain(|hit| hit.doc != doc.id);
-        Ok(Self { hits, exact_key: String::new(), words: query, reading })
+        Ok(Self { hits, words: query, reading, ..Self::default() })
     }
 
-    fn raise_exact(&mut self, keywords: &Keywords, min_score: f32) -> tantivy::Result<()> {
+    fn raise_exact(&mut self, keywords: &Keywords) -> tantivy::Result<()> {
         if self.exact_key.is_empty() {
             return Ok(());
         }
@@ -209,7 +246,7 @@ impl Ranking {
         }
         if !exact.is_empty() {
             self.hits.retain(|hit| !exact.contains_key(&hit.doc));
-            exact.into_iter().for_each(|(doc, score)| keep(&mut self.hits, doc, score, min_score));
+            self.hits.extend(exact.into_iter().map(|(doc, score)| Hit { doc, score }));
         }
         Ok(())
     }
@@ -219,16 +256,21 @@ impl Ranking {
         let meanings = self.reading.as_ref().and_then(|Reading { semantic, vector, trust }| {
             semantic.with_card(doc, |vectors| {
                 let trust = trust.min(score::card_trust(vectors.readable));
-                let similarities =
-                    vectors.cosines(vector).skip(1).map(|cosine| semantic.calibration.similarity(cosine));
+                let similarities = vectors.cosines(vector).skip(1).enumerate().map(|(at, own)| {
+                    let learned = vectors.learned.as_ref().and_then(|it| it.cosine_of_skill(at, vector));
+                    semantic.calibration.similarity(own.max(learned.unwrap_or(own)))
+                });
                 similarities.map(|similarity| Meaning { similarity, trust }).collect::<Vec<_>>()
             })
         });
         let meanings = meanings.unwrap_or_default();
+        let confirmations = self.keywords.as_ref().map_or(&[][..], |keywords| keywords.confirmations(doc));
         let scores = card.skills.iter().enumerate().filter_map(|(at, skill)| {
             let is_exact = !self.exact_key.is_empty() && words::exact_key(&skill.id) == self.exact_key;
-            let score =
-                score::skill(self.words.coverage(skill), meanings.get(at).copied().unwrap_or_default());
+            let confirmed = confirmations.iter().filter(|it| it.skill.as_ref() == Some(&skill.id));
+            let coverage =
+                self.words.coverage(words::skill_texts(skill).chain(confirmed.map(|it| &*it.query)));
+            let score = score::skill(coverage, meanings.get(at).copied().unwrap_or_default());
             (is_exact || score.is_some()).then(|| (at, is_exact, score.unwrap_or_default()))
         });
         let mut scores: Vec<_> = scores.collect();

@@ -1,9 +1,14 @@
 //! The scale from 0 to 1 on which words and meaning are blended.
 
+use super::feedback::saturation;
 use super::keyword::Match;
 
 /// `benches/cutoff.py` measures how often this cuts too much and too little.
 pub const DEFAULT_MIN_SCORE: f32 = 0.3;
+
+/// How far feedback can raise a card's default cut-off. Confirmed queries bring a card nearer to all tasks of their
+/// kind, also to those that it cannot do.
+const CUT_OFF_RISE: f32 = 0.1;
 
 pub const EXACT_NAME: f32 = 1.0;
 pub const EXACT_SKILL_ID: f32 = 0.99;
@@ -35,13 +40,34 @@ pub fn card_trust(readable: f32) -> f32 {
     (readable / 0.2).min(1.0)
 }
 
+/// The default cut-off for a card with this many confirmed queries.
+pub fn default_cut_off(confirmations: usize) -> f32 {
+    DEFAULT_MIN_SCORE + CUT_OFF_RISE * saturation(confirmations)
+}
+
 /// How well a card answers a query.
 pub fn relevance(words: Match, meaning: Meaning) -> f32 {
     let alone = WORDS_ALONE * words.strength * words.independence;
     // Here overlapping terms count in full: models are weaker in the scripts that have them.
     let blended = (meaning.similarity + WORDS_BESIDE_MEANING * words.strength).max(0.0);
-    let evidence = alone + meaning.trust * (blended - alone) + EVERY_WORD * words.coverage.powi(4);
+    of_evidence(evidence_of_words(words) + meaning.trust * (blended - alone))
+}
+
+/// What speaks for a card without a model, from 0 up.
+pub fn evidence_of_words(words: Match) -> f32 {
+    let squared_coverage = words.coverage * words.coverage;
+    WORDS_ALONE * words.strength * words.independence + EVERY_WORD * squared_coverage * squared_coverage
+}
+
+pub fn of_evidence(evidence: f32) -> f32 {
     CEILING * evidence / (1.0 + evidence * evidence).sqrt()
+}
+
+/// The inverse of [`of_evidence`], which ends at 5. A skill's id and a name get more, in that order.
+pub fn evidence_for(score: f32) -> f32 {
+    let share = (score / CEILING).min(1.0);
+    let exactness = f32::from(score >= EXACT_SKILL_ID) + f32::from(score >= EXACT_NAME);
+    (share / (1.0 - share * share).sqrt()).min(5.0) + exactness
 }
 
 /// How alike two cards are. `shared` is the other card's word score as a share of the first's own.

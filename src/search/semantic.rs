@@ -1,5 +1,6 @@
 //! A model that is ready, with the vectors of the cards and of recent queries.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,9 +12,10 @@ use super::backlog::Doc;
 use super::calibration::{self, Calibration};
 use super::embedder::Embedder;
 use super::endpoint::Refused;
+use super::learned::Learned;
 use super::table::Table;
 use super::vectors::{CardVectors, QueryVector};
-use super::{DocId, passages};
+use super::{DocId, passages, score};
 
 const RECENT_QUERIES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 /// How long queries leave a failing model alone, so that they do not each wait for its timeout.
@@ -64,13 +66,41 @@ impl Semantic {
         let passages: Vec<Vec<String>> = docs.iter().map(|doc| passages::of_card(&doc.card)).collect();
         let vectors =
             self.noting(self.embedder.passages(passages.iter().flatten().map(String::as_str)).await)?;
+        let confirmed = self.confirmed_queries(docs).await?;
         let cards = docs.iter().zip(&passages).map(|(doc, passages)| {
             let vectors: Vec<&[u8]> = passages.iter().map(|text| vectors[text.as_str()].as_slice()).collect();
-            (doc.id, CardVectors::new(&vectors, self.calibration.readable(&passages.concat())))
+            let mut card = CardVectors::new(&vectors, self.calibration.readable(&passages.concat()));
+            let queries = doc.confirmations.iter().filter_map(|it| {
+                let skill = doc.card.skills.iter().position(|skill| Some(&skill.id) == it.skill.as_ref());
+                Some((confirmed.get(passages::clip(&it.query))?.as_slice(), skill))
+            });
+            card.learned = Learned::new(&card, queries, &self.calibration).map(Box::new);
+            (doc.id, card)
         });
         let cards: Vec<_> = cards.collect();
         self.change(|table| cards.into_iter().for_each(|(doc, vectors)| table.insert(doc, vectors))).await;
         Ok(())
+    }
+
+    /// The vectors of the confirmed queries, except for those that the model cannot read or the endpoint refuses.
+    async fn confirmed_queries<'a>(&self, docs: &'a [Arc<Doc>]) -> anyhow::Result<HashMap<&'a str, Vec<u8>>> {
+        let mut texts = Vec::new();
+        for doc in docs {
+            texts.extend(doc.confirmations.iter().map(|it| passages::clip(&it.query)));
+        }
+        texts.retain(|text| score::query_trust(self.calibration.readable(text)) > 0.0);
+        match self.noting(self.embedder.passages(texts.iter().copied()).await) {
+            Err(error) if error.is::<Refused>() => {}
+            result => return result,
+        }
+        let mut vectors = HashMap::new();
+        for text in texts {
+            match self.noting(self.embedder.passages(std::iter::once(text)).await) {
+                Err(error) if error.is::<Refused>() => {}
+                result => vectors.extend(result?),
+            }
+        }
+        Ok(vectors)
     }
 
     pub async fn remove(self: &Arc<Self>, docs: Vec<DocId>) {

@@ -15,7 +15,7 @@ const CARDS_PER_THREAD: usize = 4096;
 #[derive(Clone, Copy)]
 pub enum Compare {
     Whole,
-    /// The mean of the whole card's cosine and the best skill's.
+    /// The mean of the whole card's cosine and the best skill's, with what the card has learned from feedback.
     WholeAndBestSkill,
 }
 
@@ -53,6 +53,10 @@ impl Candidate<'_> {
         let mut bounds = self.sketches.iter().map(|sketch| sketch.highest_cosine(&query.sketch));
         let (whole_bound, skill_bound) = (bounds.next()?, compare.best_skill(bounds));
         let blend = |whole: f32, skill: Option<f32>| skill.map_or(whole, |skill| (whole + skill) / 2.0);
+        if let (Compare::WholeAndBestSkill, Some(learned)) = (compare, &self.vectors.learned) {
+            let bound = blend(whole_bound, skill_bound).max(learned.highest_cosine(query));
+            return enough(bound).then(|| learned.cosine(self.vectors, query));
+        }
         if !enough(blend(whole_bound, skill_bound)) {
             return None;
         }

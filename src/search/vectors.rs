@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 
+use super::learned::Learned;
 use super::sketch::Sketch;
 
 /// The stored form: signed bytes, with the largest at ±127. Only the direction matters.
@@ -11,7 +12,7 @@ pub fn quantise(vector: &[f32]) -> anyhow::Result<Vec<u8>> {
     Ok(vector.iter().map(|x| ((x / largest * 127.0).round() as i8).cast_unsigned()).collect())
 }
 
-fn inverse_length(vector: &[u8]) -> f32 {
+pub fn inverse_length(vector: &[u8]) -> f32 {
     let squared: u64 = vector.iter().map(|x| u64::from(x.cast_signed().unsigned_abs()).pow(2)).sum();
     (squared.max(1) as f32).sqrt().recip()
 }
@@ -36,7 +37,8 @@ impl QueryVector {
         self.scaled_dot(other) * inverse_length(other)
     }
 
-    fn scaled_dot(&self, other: &[u8]) -> f32 {
+    /// The cosine, once it is multiplied by the inverse length of `other`.
+    pub fn scaled_dot(&self, other: &[u8]) -> f32 {
         dot(&self.values, other) as f32 * self.inverse_length
     }
 }
@@ -54,6 +56,8 @@ pub struct CardVectors {
     dimensions: u32,
     /// The share of the card that the model can read.
     pub readable: f32,
+    /// Only for a card with feedback.
+    pub learned: Option<Box<Learned>>,
 }
 
 impl CardVectors {
@@ -64,6 +68,7 @@ impl CardVectors {
             records: records.collect::<Vec<_>>().concat().into(),
             dimensions: vectors[0].len() as u32,
             readable,
+            learned: None,
         }
     }
 

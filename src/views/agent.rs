@@ -46,6 +46,9 @@ pub struct AgentItem<'a> {
     /// Only with `q`. From 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     score: Option<f32>,
+    /// Only with `q`. How likely this agent is the right one, from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confidence: Option<f32>,
     /// Only with `q`. Skill ids, best first.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]
@@ -89,13 +92,19 @@ impl<'a> AgentItem<'a> {
             verified: agent.shown.signature.status == SignatureStatus::Verified,
             gateway_url: gateway.of(&agent.id),
             score: None,
+            confidence: None,
             matched_skills: None,
         }
     }
 
     pub fn found(found: &'a Found, gateway: &'a GatewayUrls) -> Self {
         let matched_skills = found.score.map(|_| found.matched_skills.as_slice());
-        Self { score: found.score, matched_skills, ..Self::new(&found.agent, gateway) }
+        Self {
+            score: found.score,
+            confidence: found.confidence,
+            matched_skills,
+            ..Self::new(&found.agent, gateway)
+        }
     }
 }
 

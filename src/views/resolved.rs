@@ -41,6 +41,9 @@ pub struct Resolved<'a> {
     /// Only with `q`.
     #[serde(skip_serializing_if = "Option::is_none")]
     score: Option<f32>,
+    /// Only with `q`. How likely this agent is the right one, from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confidence: Option<f32>,
     /// Only with `q`. Skill ids, best first.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]
@@ -64,6 +67,7 @@ impl<'a> Resolved<'a> {
             card_url: CardUrl { public_url, agent: &target.agent.id, instance: Some(instance.id()) },
             gateway_url: gateway.of(&target.agent.id),
             score: target.score,
+            confidence: target.confidence,
             matched_skills: target.matched_skills.as_deref(),
         }
     }

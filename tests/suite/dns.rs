@@ -102,15 +102,21 @@ async fn aid_card(node: &Node, name: &str) -> serde_json::Value {
 
 #[tokio::test]
 async fn aid_names_the_agents_own_card_only_where_the_registrys_is_not_on_https() {
-    let (plain, secure) = (Node::start(&[]).await, Node::start(&[("public-url", "https://agents.example")]).await);
+    let (plain, secure) =
+        (Node::start(&[]).await, Node::start(&[("public-url", "https://agents.example")]).await);
     let own = "https://10.0.0.7/.well-known/agent-card.json";
     for (node, source, expected) in [
-        (&secure, own, "https://agents.example/v1/agents/default/desk/instances/a/.well-known/agent-card.json"),
+        (
+            &secure,
+            own,
+            "https://agents.example/v1/agents/default/desk/instances/a/.well-known/agent-card.json",
+        ),
         (&plain, own, own),
         (&plain, "https://10.0.0.7/secret.json", &plain.url),
         (&plain, "https://10.0.0.8/.well-known/agent-card.json", &plain.url),
     ] {
-        node.register(&card("Desk", "https://10.0.0.7/a2a", "work"), &format!("instance=a&source={source}")).await;
+        node.register(&card("Desk", "https://10.0.0.7/a2a", "work"), &format!("instance=a&source={source}"))
+            .await;
         let record = records(node, "_agent.desk.default", TXT).await.concat();
         assert!(record.starts_with(&format!("v=aid2;p=a2a;u={expected}")), "{source}: {record}");
     }

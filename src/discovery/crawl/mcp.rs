@@ -119,7 +119,8 @@ impl Offer {
         let prompts = in_order(&self.prompts, "name");
         let prompts =
             Vec::from_iter(prompts.map(|(name, it)| json!({"name": name, "description": description(it)})));
-        let fits = |schema: &Value| depth(schema) <= MAX_SCHEMA_DEPTH && schema.to_string().len() <= schema_bytes;
+        let fits =
+            |schema: &Value| depth(schema) <= MAX_SCHEMA_DEPTH && schema.to_string().len() <= schema_bytes;
         let schemas = Map::from_iter(in_order(&self.tools, "name").filter_map(|(name, tool)| {
             Some((name.into(), tool.get("inputSchema").filter(|schema| fits(schema))?.clone()))
         }));

@@ -17,6 +17,7 @@ const UNRELATED: &[&str] = &[
     "/v1/validate",
     "/v1/sources",
     "/v1/tokens",
+    "/v1/feedback",
     "/healthz",
     "/readyz",
     "/openapi.json",
@@ -98,7 +99,8 @@ fn questions() -> Vec<(String, Value)> {
 fn settle(value: &mut Value) {
     match value {
         Value::Object(members) => {
-            members.retain(|name, _| !["revision", "score", "messageId"].contains(&name.as_str()));
+            members
+                .retain(|name, _| !["revision", "score", "confidence", "messageId"].contains(&name.as_str()));
             members.values_mut().for_each(settle);
         }
         Value::Array(items) => items.iter_mut().for_each(settle),

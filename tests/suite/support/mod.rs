@@ -2,6 +2,7 @@
 
 mod agent;
 mod database;
+mod embeddings;
 mod node;
 
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 pub use agent::{Agent, Answer};
 pub use database::Database;
+pub use embeddings::Embeddings;
 pub use node::{ADMIN, Node, Reply, Run, callsign, run};
 
 /// Generous, for a busy machine. A passing test never waits this long.

@@ -1,0 +1,84 @@
+//! From the cards that answer a text to agents. Reading an agent costs many times what scoring its card does, so most
+//! hits are judged by their numbers alone.
+
+use super::group::Group;
+use super::index::{Slot, slot_of};
+use super::list::is_document;
+use super::{Lookup, Page, Scored};
+use crate::search::{Hit, Question, RIVALS, Ranking};
+
+impl<'a> Lookup<'a> {
+    /// The cards that answer `question`, without those that have gone and those that the index rules out for this
+    /// caller and filter. Confidence comes from the agents that match, so it gives away no others.
+    pub(super) fn rank(&self, question: Question) -> Ranking {
+        let (agents, mut ranking) = (&self.state.agents, question.rank());
+        let candidates = agents.candidates(&self.query.filter, self.caller, Group::All);
+        let is_everyone = agents.is_everyone(&candidates);
+        for hits in [&mut ranking.hits, &mut ranking.runners_up] {
+            hits.retain(|hit| {
+                (is_everyone || candidates.contains(slot_of(hit.doc))) && agents.has_document(hit.doc)
+            });
+        }
+        let best = self.best_scores(ranking.hits.iter().chain(&ranking.runners_up), RIVALS);
+        ranking.weigh(&best, self.query.min_confidence);
+        ranking
+    }
+
+    /// The hit's agent, if it matches with that card.
+    pub(super) fn scored(&self, &Hit { doc, score }: &Hit) -> Option<Scored<'a>> {
+        let (filter, agent) = (&self.query.filter, self.state.agents.with_document(doc)?);
+        let is_match = match agent.instances.len() {
+            0 | 1 => filter.matches(agent, self.caller),
+            _ => filter.matches_with(agent, self.caller, is_document(doc)),
+        };
+        is_match.then_some(Scored { agent, score, document: Some(doc) })
+    }
+
+    /// The first page for a text without filters, where each hit that [`Self::rank`] left is a match.
+    pub(super) fn first_page_of(&self, ranking: &Ranking, limit: usize) -> Page {
+        // One more than the page holds, for the cursor. Ids decide among equals, so all of those are read.
+        let lowest = self.best_scores(ranking.hits.iter(), limit + 1).last().copied().unwrap_or_default();
+        let leaders = self.agents_of(ranking.hits.iter().filter(|hit| hit.score >= lowest));
+        Page { total: count_agents(&ranking.hits), ..self.page_of(leaders, None, limit) }
+    }
+
+    /// The agents that match, each with its best card among `hits`, in no order.
+    pub(super) fn agents_of<'h>(&self, hits: impl Iterator<Item = &'h Hit>) -> Vec<Scored<'a>> {
+        let (mut found, mut several_cards): (Vec<_>, Vec<_>) =
+            hits.filter_map(|hit| self.scored(hit)).partition(|scored| scored.agent.instances.len() < 2);
+        several_cards.sort_by(|a, b| b.score.total_cmp(&a.score));
+        let mut seen = foldhash::HashSet::default();
+        found.extend(several_cards.into_iter().filter(|scored| seen.insert(&scored.agent.id)));
+        found
+    }
+
+    /// The scores of the `count` best agents that match, best first.
+    fn best_scores<'h>(&self, hits: impl Iterator<Item = &'h Hit>, count: usize) -> Vec<f32> {
+        let (mut best, mut to_beat) = (Vec::<(f32, Slot)>::new(), f32::NEG_INFINITY);
+        for hit in hits {
+            if hit.score <= to_beat || self.scored(hit).is_none() {
+                continue;
+            }
+            let (slot, mut score) = (slot_of(hit.doc), hit.score);
+            if let Some(other_card) = best.iter().position(|&(_, listed)| listed == slot) {
+                score = score.max(best.remove(other_card).0);
+            }
+            best.insert(best.partition_point(|&(listed, _)| listed >= score), (score, slot));
+            best.truncate(count);
+            to_beat = best.get(count - 1).map_or(to_beat, |&(last, _)| last);
+        }
+        best.into_iter().map(|(score, _)| score).collect()
+    }
+}
+
+/// An agent with several cards among `hits` counts once.
+fn count_agents(hits: &[Hit]) -> usize {
+    let mut seen = Vec::<u64>::new();
+    for slot in hits.iter().map(|hit| slot_of(hit.doc) as usize) {
+        if seen.len() <= slot / 64 {
+            seen.resize((slot / 64 + 1).next_power_of_two(), 0);
+        }
+        seen[slot / 64] |= 1 << (slot % 64);
+    }
+    seen.iter().map(|bits| bits.count_ones() as usize).sum()
+}

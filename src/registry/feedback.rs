@@ -1,0 +1,71 @@
+//! Storing feedback within its bounds, and deleting it.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::{Draft, Registry};
+use crate::model::{AgentId, Caller, FeedbackRecord, Problem};
+use crate::search::query_key;
+
+const MOST_OF_A_CALLER_FOR_A_SKILL: usize = 10;
+const MOST_FOR_A_SKILL: usize = 30;
+/// It also bounds the write that deletes the agent.
+const MOST_FOR_AN_AGENT: usize = 500;
+const DELETIONS_AT_ONCE: usize = 500;
+
+impl Registry {
+    /// Returns whether it is new. A repeat changes nothing, unless it `corrects` the skill.
+    pub async fn add_feedback(
+        &self,
+        agent: AgentId,
+        record: FeedbackRecord,
+        corrects: bool,
+    ) -> Result<(bool, FeedbackRecord), Problem> {
+        let id = FeedbackRecord::id(&agent, &query_key(&record.query), &record.caller);
+        let rule = move |draft: &mut Draft| {
+            draft.agent(agent.as_str()).ok_or_else(|| Problem::no_agent(&agent))?;
+            let earlier = draft.record::<FeedbackRecord>(&id).cloned();
+            if let Some(same) = earlier.clone().filter(|earlier| !corrects || earlier.skill == record.skill) {
+                return Ok((false, same));
+            }
+            draft.set_record(&id, Some(&record));
+            if let Some(surplus) = surplus(draft, &agent, &id, &record) {
+                draft.set_record::<FeedbackRecord>(&surplus, None);
+            }
+            Ok((earlier.is_none(), record))
+        };
+        // The record names its caller, and the audit trail is not for something so frequent.
+        self.write(None, rule).await
+    }
+
+    pub async fn delete_feedback(&self, caller: &Caller, ids: Vec<String>) -> Result<(), Problem> {
+        for ids in ids.chunks(DELETIONS_AT_ONCE).map(<[String]>::to_vec) {
+            let rule = move |draft: &mut Draft| {
+                ids.iter().for_each(|id| draft.set_record::<FeedbackRecord>(id, None));
+                Ok(())
+            };
+            self.write(Some(caller), rule).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The id of the record that has to go now that `new` is there: under the narrowest bound that is exceeded, the oldest
+/// of the caller who has the most. So a flood replaces its own earlier feedback, and not that of others.
+fn surplus(draft: &Draft, agent: &AgentId, new_id: &str, new: &FeedbackRecord) -> Option<String> {
+    let of_agent = Vec::from_iter(draft.records().feedback_for(agent.as_str()));
+    let of_skill = Vec::from_iter(of_agent.iter().copied().filter(|(_, it)| it.skill == new.skill));
+    let of_caller = Vec::from_iter(of_skill.iter().copied().filter(|(_, it)| it.caller == new.caller));
+    let bounds = [
+        (of_caller, MOST_OF_A_CALLER_FOR_A_SKILL),
+        (of_skill, MOST_FOR_A_SKILL),
+        (of_agent, MOST_FOR_AN_AGENT),
+    ];
+    let (crowded, _) = bounds.into_iter().find(|(records, most)| records.len() > *most)?;
+    let mut counts = HashMap::<&str, usize>::default();
+    crowded.iter().for_each(|(_, it)| *counts.entry(&it.caller).or_default() += 1);
+    let first_to_go =
+        crowded.iter().max_by_key(|(id, it)| (counts[it.caller.as_str()], *id != new_id, Reverse(it.at)));
+    first_to_go.map(|&(id, _)| id.to_owned())
+}
