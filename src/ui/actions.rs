@@ -1,4 +1,4 @@
-//! The buttons that check and remove agents and sources.
+//! The buttons that check and remove agents and sources, and confirm a search result.
 
 use super::form::Form;
 use super::visit::Visit;
@@ -8,6 +8,13 @@ pub async fn check(visit: &Visit, _: &Form) -> HttpResult {
     let agent = super::agent::find(visit)?;
     visit.app.check_now(&visit.caller, &agent.id).await?;
     Ok(visit.redirect(&format!("/agents/{}#checked", agent.id)))
+}
+
+/// The form's address has the query of the search, to which the visitor goes back.
+pub async fn confirm(visit: &Visit, form: &Form) -> HttpResult {
+    let agent = super::agent::find(visit)?;
+    visit.app.confirm(&visit.caller, &agent.id, form.get("query"), None).await?;
+    Ok(visit.redirect(&format!("/?{}#confirmed", visit.request.query_string())))
 }
 
 /// Also removes the sources that the confirmation named, or the next crawl would bring the agent back.

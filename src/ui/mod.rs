@@ -35,6 +35,7 @@ pub fn routes() -> Vec<Route> {
         Route::new(Method::GET, "/assets/{file}", assets::serve),
         page(&format!("{AGENT}/card"), Audience::Readers, card::show),
         action(&format!("{AGENT}/check"), Audience::Readers, actions::check),
+        action(&format!("{AGENT}/feedback"), Audience::Readers, actions::confirm),
         action(&format!("{AGENT}/remove"), Audience::Readers, actions::remove),
         action("/sources/{id}/crawl", Audience::Readers, actions::crawl),
         action("/sources/{id}/remove", Audience::Readers, actions::remove_source),

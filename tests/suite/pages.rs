@@ -363,3 +363,22 @@ async fn an_unknown_path_gives_a_browser_a_page_and_a_program_a_problem() {
     assert_eq!((page.status, between(&page.text, "<h1>", "</h1>")), (404, vec!["Not found"]));
     assert!(node.call("GET /agent/desk").await.problem(404, "not_found").contains("/docs"));
 }
+
+#[tokio::test]
+async fn a_signed_in_visitor_confirms_a_search_result() {
+    let node = Node::start(&[]).await;
+    node.register(&card("Desk", "https://a.example", "parcels"), "").await;
+    node.await_index().await;
+    let search = "/?q=late+%22parcels%22&tag=test";
+    assert!(!Browser::default().open(&node, search).await.text.contains("/feedback"));
+    let mut browser = Browser::signed_in(&node, &node.token("reader", None).await).await;
+    assert!(!browser.open(&node, "/").await.text.contains("/feedback"));
+
+    let page = browser.open(&node, search).await.text;
+    let form = between(&page, "class=\"confirm\"", "</form>")[0];
+    let action = between(form, "action=\"", "\"")[0].replace("&#38;", "&");
+    let query = between(form, "name=\"query\" value=\"", "\"")[0].replace("&#34;", "\"");
+    let reply = browser.submit(&node, &action, &[("query", &query)]).await;
+    assert_eq!(reply.headers["location"], format!("{search}#confirmed"));
+    assert_eq!(node.get("/v1/feedback").await["items"][0]["query"], "late \"parcels\"");
+}

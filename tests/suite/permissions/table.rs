@@ -170,6 +170,7 @@ pub fn cases(card: &Value, source: &str) -> Vec<Case> {
             json!({"step": "register", "card": card.to_string(), "namespace": "shop", "name": "pasted"}),
         ),
         case("POST /agents/{namespace}/{name}/check", WRITE).form(json!({})),
+        case("POST /agents/{namespace}/{name}/feedback", ANY_TOKEN).form(json!({"query": "a parcel"})),
         case("POST /agents/{namespace}/{name}/remove", WRITE).form(json!({})),
         case("POST /sources/{id}/crawl", SOURCE_BUTTON).form(json!({})),
         case("POST /sources/{id}/remove", WRITE_SOURCE).form(json!({})),
