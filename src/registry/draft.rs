@@ -184,10 +184,6 @@ impl<'a> Draft<'a> {
         self.push(reason, Subject::Token { id: id.clone(), after }, audit);
     }
 
-    pub fn records(&self) -> &Records {
-        &self.records
-    }
-
     pub fn record<T: Record>(&self, id: &str) -> Option<&T> {
         self.records.get(id)
     }
