@@ -13,13 +13,13 @@ use url::{Host, Position, Url};
 use super::{
     Error, Guard, Pool, Reply, Request, Settings, Transport, USER_AGENT,
     credentials::{Credentials, may_follow},
-    events::Events,
     guard::Peer,
     message::is_event_stream,
     policy::Refusal,
     proxy::basic_auth,
     resolver::working,
 };
+use crate::protocol::{jsonrpc, sse};
 
 const MAX_REDIRECTS: usize = 5;
 /// A connection serves follow-up requests and busy hosts, but is not kept from one round of probes to the
@@ -97,7 +97,8 @@ impl Client {
                 let answered = response.extensions().get().and_then(|Peer(ip)| *ip);
                 let addresses = answered.map(|ip| working(&resolved, ip)).unwrap_or(resolved);
                 let (head, stream) = response.into_parts();
-                let events = (first_event && is_event_stream(&head.headers)).then(Events::default);
+                let events =
+                    (first_event && is_event_stream(&head.headers)).then(|| sse::Decoder::new(max_bytes));
                 let until_data = opening_event && is_event_stream(&head.headers);
                 let (body, trailers) = read_body(stream, max_bytes, events, until_data).await?;
                 return Ok(Reply {
@@ -169,7 +170,7 @@ fn redirect_target(from: &Url, response: &Response) -> Result<Option<Url>, Error
 async fn read_body(
     stream: DecompressionBody<Incoming>,
     max_bytes: usize,
-    mut events: Option<Events>,
+    mut events: Option<sse::Decoder>,
     until_data: bool,
 ) -> Result<(Bytes, HeaderMap), Error> {
     let (mut body, mut trailers, mut received) = (Vec::new(), HeaderMap::new(), 0);
@@ -181,8 +182,8 @@ async fn read_body(
                 if received > max_bytes {
                     return Err(Error::TooLarge(max_bytes));
                 }
-                match events.as_mut().map(|events| events.feed(&chunk)) {
-                    Some(Some(response)) => return Ok((response.into(), trailers)),
+                match events.as_mut().map(|events| next_response(events, chunk.clone())) {
+                    Some(Some(response)) => return Ok((response, trailers)),
                     Some(None) => {}
                     None => body.extend_from_slice(&chunk),
                 }
@@ -194,4 +195,11 @@ async fn read_body(
         }
     }
     Ok((body.into(), trailers))
+}
+
+/// The first event in `chunk` that is a JSON-RPC response. A server may keep its stream open after it.
+fn next_response(events: &mut sse::Decoder, mut chunk: Bytes) -> Option<Bytes> {
+    // No event passes the decoder's limit, since the whole body has the same one.
+    let mut events = std::iter::from_fn(|| events.next(&mut chunk).ok()?);
+    events.find(|event| jsonrpc::is_response(&event.data)).map(|event| event.data.into())
 }

@@ -8,11 +8,8 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::{Client, Reply, Request};
+use crate::protocol::mcp::{self, Greeting};
 
-/// The revision without sessions, and the newest one with a handshake.
-const STATELESS: &str = "2026-07-28";
-const HANDSHAKE: &str = "2025-11-25";
-const SESSION_HEADER: &str = "mcp-session-id";
 const MAX_PAGES: usize = 100;
 const MAX_LIST_BYTES: usize = 4 << 20;
 /// Freeing a session is a courtesy, and not worth a long wait.
@@ -36,12 +33,7 @@ pub enum Error {
 }
 
 pub struct Session {
-    /// The server's `serverInfo` (`name`, `version`, perhaps `title` and more), or null.
-    pub info: Value,
-    pub instructions: Option<String>,
-    /// An object with a key for each feature, such as `tools`.
-    pub capabilities: Value,
-    pub protocol_version: String,
+    pub greeting: Greeting,
     pub addresses: Vec<IpAddr>,
     client: Client,
     url: Url,
@@ -64,10 +56,7 @@ impl Session {
         shook_hands: bool,
     ) -> Result<Self, Error> {
         let mut session = Self {
-            info: Value::Null,
-            instructions: None,
-            capabilities: Value::Null,
-            protocol_version: STATELESS.into(),
+            greeting: Greeting::default(),
             addresses: Vec::new(),
             client: client.clone(),
             url: url.clone(),
@@ -143,12 +132,11 @@ impl Session {
             outcome => return outcome,
         };
         // Some older servers open a session even for a request that they reject.
-        self.protocol_version = HANDSHAKE.into();
+        self.greeting.protocol_version = mcp::HANDSHAKE.into();
         self.free().await;
         let outcome = self.greet_in(shook_hands, deadline).await;
-        // Only a stateless MCP server has the codes from -32022 to -32020.
         let is_telling =
-            matches!(refusal, Error::Failed { code, .. } if shook_hands || (-32022..=-32020).contains(&code));
+            matches!(refusal, Error::Failed { code, .. } if shook_hands || mcp::is_stateless_error(code));
         match outcome {
             Err(Error::Failed { .. } | Error::NotMcp { .. }) if is_telling => Err(refusal),
             outcome => outcome,
@@ -158,55 +146,35 @@ impl Session {
     async fn greet_in(&mut self, stateless: bool, deadline: Instant) -> Result<(), Error> {
         self.stateless = stateless;
         if stateless {
-            self.protocol_version = STATELESS.into();
-            return self.introduce("server/discover", json!({}), deadline).await;
+            self.greeting.protocol_version = mcp::STATELESS.into();
+            return self.introduce(mcp::DISCOVER, json!({}), deadline).await;
         }
-        self.protocol_version.clear();
-        let params = json!({"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": client_info()});
-        self.introduce("initialize", params, deadline).await?;
-        self.post("notifications/initialized", json!({}), deadline).await.map(drop)
+        self.greeting.protocol_version.clear();
+        self.introduce(mcp::INITIALIZE, mcp::initialize_params(), deadline).await?;
+        self.post(mcp::INITIALIZED, json!({}), deadline).await.map(drop)
     }
 
     /// Sends either opening request, and keeps what the server says about itself.
     async fn introduce(&mut self, method: &str, params: Value, deadline: Instant) -> Result<(), Error> {
         let reply = self.post(method, json!({"id": method, "params": params}), deadline).await?;
-        self.id = reply.header(SESSION_HEADER).map(str::to_owned);
+        self.id = reply.header(mcp::SESSION_HEADER).map(str::to_owned);
         let not_mcp = || Error::NotMcp { status: reply.status, addresses: reply.addresses.clone() };
-        let mut result = match result_of(method, &reply) {
+        let result = match result_of(method, &reply) {
             Err(Error::Failed { code: -32601 | -32600 | -32009, .. }) => return Err(not_mcp()),
             result => result?,
         };
-        if self.stateless {
-            let versions = result["supportedVersions"].as_array();
-            if !versions.is_some_and(|versions| versions.iter().any(|version| version == STATELESS)) {
-                return Err(not_mcp());
-            }
-            self.info =
-                result["_meta"].get("io.modelcontextprotocol/serverInfo").cloned().unwrap_or_default();
-        } else {
-            let version = result["protocolVersion"].as_str().filter(|version| is_revision(version));
-            self.protocol_version = version.ok_or_else(not_mcp)?.into();
-            self.info = result["serverInfo"].take();
-        }
-        self.instructions = result["instructions"].as_str().map(str::to_owned);
-        self.capabilities = result["capabilities"].take();
+        let read = if self.stateless { Greeting::discovered } else { Greeting::initialized };
+        self.greeting = read(result).ok_or_else(not_mcp)?;
         self.addresses = reply.addresses;
         Ok(())
     }
 
-    async fn post(&self, method: &str, mut call: Value, deadline: Instant) -> Result<Reply, Error> {
-        call["jsonrpc"] = "2.0".into();
-        call["method"] = method.into();
+    async fn post(&self, method: &str, call: Value, deadline: Instant) -> Result<Reply, Error> {
         let mut request = self.with_session(Request::post(self.url.clone()));
         if self.stateless {
-            request = request.header("mcp-method", method);
-            call["params"]["_meta"] = json!({
-                "io.modelcontextprotocol/protocolVersion": STATELESS,
-                "io.modelcontextprotocol/clientCapabilities": {},
-                "io.modelcontextprotocol/clientInfo": client_info(),
-            });
+            request = request.header(mcp::METHOD_HEADER, method);
         }
-        let request = request.header("accept", "application/json, text/event-stream").json(&call);
+        let request = request.header("accept", mcp::ACCEPT).json(&mcp::message(method, call, self.stateless));
         let sent = self.client.send(request.first_event().max_bytes(MAX_LIST_BYTES).timeout(self.timeout));
         Ok(tokio::time::timeout_at(deadline, sent)
             .await
@@ -214,23 +182,14 @@ impl Session {
     }
 
     fn with_session(&self, mut request: Request) -> Request {
-        if !self.protocol_version.is_empty() {
-            request = request.header("mcp-protocol-version", &self.protocol_version);
+        if !self.greeting.protocol_version.is_empty() {
+            request = request.header(mcp::VERSION_HEADER, &self.greeting.protocol_version);
         }
         match &self.id {
-            Some(id) => request.header(SESSION_HEADER, id),
+            Some(id) => request.header(mcp::SESSION_HEADER, id),
             None => request,
         }
     }
-}
-
-fn client_info() -> Value {
-    json!({"name": "callsign", "version": env!("CARGO_PKG_VERSION")})
-}
-
-/// Revisions are dates. This one is sent back in a header and shown to people.
-fn is_revision(text: &str) -> bool {
-    text.len() == STATELESS.len() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
 }
 
 /// A reply's result, which is always an object.
@@ -242,10 +201,9 @@ fn result_of(method: &str, reply: &Reply) -> Result<Value, Error> {
     if status == StatusCode::TOO_MANY_REQUESTS {
         return Err(Error::RateLimited { retry_after: super::retry_after(&reply.headers), addresses });
     }
-    let mut message = reply.json();
-    match (message["jsonrpc"] == "2.0", message["error"]["code"].as_i64()) {
-        (true, Some(code)) => Err(Error::Failed { method: method.into(), code, addresses }),
-        (true, None) if message["result"].is_object() => Ok(message["result"].take()),
-        _ => Err(Error::NotMcp { status, addresses }),
+    match mcp::outcome(reply.json()) {
+        Some(Ok(result)) => Ok(result),
+        Some(Err(code)) => Err(Error::Failed { method: method.into(), code, addresses }),
+        None => Err(Error::NotMcp { status, addresses }),
     }
 }

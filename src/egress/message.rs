@@ -128,5 +128,5 @@ impl Reply {
 
 pub(super) fn is_event_stream(headers: &HeaderMap) -> bool {
     let media_type = headers.get(http::header::CONTENT_TYPE);
-    media_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
+    media_type.is_some_and(|value| crate::protocol::sse::is_media_type(value.as_bytes()))
 }

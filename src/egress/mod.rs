@@ -5,7 +5,6 @@
 mod client;
 mod credentials;
 mod error;
-mod events;
 mod guard;
 mod host;
 pub mod mcp;

@@ -148,7 +148,7 @@ async fn a_stateless_mcp_server_is_paged_within_bounds() {
         HttpResponse::Ok().json(result(hit, answer))
     });
     let session = Session::open(&client(), &mock.url("/mcp"), PATIENCE).await.unwrap();
-    assert_eq!(session.info["name"], "files");
+    assert_eq!(session.greeting.info["name"], "files");
     assert_eq!(session.list("tools/list", "tools").await.unwrap(), [1, 2]);
     assert!(matches!(session.list("prompts/list", "prompts").await, Err(mcp::Error::TooLong(_))));
 }
@@ -186,7 +186,7 @@ async fn an_older_mcp_server_gets_a_handshake_and_its_sessions_back() {
     });
     let session = Session::open(&client(), &mock.url("/mcp"), PATIENCE).await.unwrap();
     assert_eq!(
-        (&*session.protocol_version, session.instructions.as_deref()),
+        (&*session.greeting.protocol_version, session.greeting.instructions.as_deref()),
         ("2025-06-18", Some("Be brief."))
     );
     assert_eq!(session.list("tools/list", "tools").await.unwrap(), [1]);

@@ -113,7 +113,10 @@ impl<'a> Probe<'a> {
                     in_protocol: true,
                     shook_hands: !session.is_stateless(),
                     addresses: session.addresses.clone(),
-                    ..Outcome::new(Verdict::Healthy, &format!("answered in MCP {}", session.protocol_version))
+                    ..Outcome::new(
+                        Verdict::Healthy,
+                        &format!("answered in MCP {}", session.greeting.protocol_version),
+                    )
                 };
                 Box::pin(session.close()).await;
                 return outcome;

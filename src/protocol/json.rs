@@ -34,10 +34,6 @@ const STRUCTURE: [Key; 17] = [
 pub struct Json(String);
 
 impl Json {
-    pub fn null() -> Self {
-        Self("null".into())
-    }
-
     pub fn string(text: &str) -> Self {
         Self(quoted(text))
     }

@@ -1,5 +1,4 @@
 //! The wire formats that Callsign speaks. Nothing here does I/O.
-#![allow(dead_code, unused_imports, reason = "the gateway and the probes are moving onto this module")]
 
 pub mod a2a;
 mod json;

@@ -82,16 +82,16 @@ async fn ask(fetcher: &Fetcher, url: &Url) -> Result<Offer, Error> {
     let _turn = fetcher.hosts.turn(url).await;
     let session = Session::open(&fetcher.client, url, TIMEOUT).await?;
     let mut offer = Offer {
-        info: session.info.clone(),
-        instructions: session.instructions.clone(),
-        revision: Some(session.protocol_version.clone()),
+        info: session.greeting.info.clone(),
+        instructions: session.greeting.instructions.clone(),
+        revision: Some(session.greeting.protocol_version.clone()),
         ..Offer::default()
     };
     let mut outcome = Ok(());
     for (feature, items) in
         [("tools", &mut offer.tools), ("resources", &mut offer.resources), ("prompts", &mut offer.prompts)]
     {
-        if outcome.is_ok() && session.capabilities.get(feature).is_some() {
+        if outcome.is_ok() && session.greeting.capabilities.get(feature).is_some() {
             match session.list(&format!("{feature}/list"), feature).await {
                 Ok(listed) => *items = listed,
                 Err(Error::Protected { .. }) => offer.is_protected = true,

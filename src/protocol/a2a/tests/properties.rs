@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::protocol::a2a::call::{Configuration, SendRequest};
 use crate::protocol::json::Node;
 use crate::protocol::{Json, sse};
 

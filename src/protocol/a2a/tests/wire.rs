@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::protocol::a2a::call::SendRequest;
 
 #[test]
 fn one_update_in_each_dialect() {
