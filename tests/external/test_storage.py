@@ -50,10 +50,10 @@ def test_many_leases_end_together_on_a_distant_database(postgres, start_registry
 
 def test_a_large_source_is_deleted_on_a_distant_database(postgres, start_registry, stack):
     origin, link = start_registry(), stack.enter_context(Link(postgres))
-    node = start_registry(database_url=link.url, egress=origin.url.removeprefix("http://"), probe_interval="1h")
+    node = start_registry(database_url=link.url, egress="127.0.0.1/32")
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda n: origin.register(card(f"agent-{n}", NOWHERE)), range(600)))
-    source = node.crawl(f"{origin.url}/.well-known/ai-catalog.json")
+        list(pool.map(lambda n: origin.register(card(f"agent-{n}", f"{origin.url}/{n}")), range(600)))
+    source = node.crawl(f"{origin.url}/.well-known/ai-catalog.json", probe="off")
     crawled = "SELECT COUNT(*) FROM instances WHERE record LIKE '%\"owner\"%'"
     eventually(lambda: int(postgres.sql(crawled)) >= 600, "all are crawled")
     link.round_trip = 0.02

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Answer, Node, card, each, eventually, pause, with};
+use crate::support::{Agent, Answer, Node, card, each, eventually, pause};
 
 async fn status(node: &Node, source: &Value) -> Value {
     node.get(&format!("/v1/sources/{}", source["id"].as_str().unwrap())).await
@@ -64,16 +64,19 @@ async fn a_first_crawl_that_fails_lists_what_was_tried_and_keeps_nothing() {
 #[tokio::test]
 async fn recrawls_are_conditional_and_a_changed_card_replaces_the_old_one_whole() {
     let node = Node::probing(&[]).await;
-    let (agent, moved) = (Agent::start("Sum", "old"), Agent::start("Sum", "new"));
+    let agent = Agent::start("Sum", "old");
     node.crawl(&agent.base).await;
     eventually("a crawl is answered with 304", async || agent.card_hits().contains(&304)).await;
     let instance = each(&node.get("/v1/agents/default/sum").await["instances"], "id").remove(0);
     node.call(&format!("PUT /v1/agents/default/sum/instances/{instance}/drain")).await.expect(204);
 
-    agent.publish(with(moved.card(), json!({"name": "Renamed"})));
+    // On another loopback port, the address would be repaired back to the origin that serves the card.
+    let moved = format!("{}/moved", agent.base);
+    agent.set("/moved", Answer::NoTask("GetTask"));
+    agent.publish(card("Renamed", &moved, "new"));
     eventually("the new card is there", async || node.list("skill=new").await == ["default/sum"]).await;
     let instances = node.get("/v1/agents/default/sum").await["instances"].take();
-    assert_eq!((each(&instances, "url"), &instances[0]["drained"]), (vec![moved.url.clone()], &json!(true)));
+    assert_eq!((each(&instances, "url"), &instances[0]["drained"]), (vec![moved], &json!(true)));
     assert!(node.list("skill=old").await.is_empty());
 }
 
