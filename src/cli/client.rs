@@ -8,6 +8,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use url::Url;
 
+use crate::app::TOKEN_HEADER;
 use crate::egress;
 use crate::server::{DEFAULT_LISTEN, DataDir};
 
@@ -116,18 +117,35 @@ impl Client {
 
     /// A successful reply.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        self.send_with(request, |request, token| token.into_iter().fold(request, RequestBuilder::bearer_auth))
+            .await
+    }
+
+    /// A successful reply from the gateway, where `Authorization` is left to the agent's own credential.
+    pub async fn send_to_gateway(&self, request: RequestBuilder) -> Result<Response, Error> {
+        self.send_with(request, |request, token| request.header(TOKEN_HEADER, token.unwrap_or("anonymous")))
+            .await
+    }
+
+    async fn send_with(
+        &self,
+        request: RequestBuilder,
+        add_token: fn(RequestBuilder, Option<&str>) -> RequestBuilder,
+    ) -> Result<Response, Error> {
         let anonymous = request.try_clone().filter(|_| self.token_is_guess && self.token.is_some());
-        let request = self.token.iter().fold(request, RequestBuilder::bearer_auth);
+        let request = add_token(request, self.token.as_deref());
         let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
         if let Some(anonymous) = anonymous.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-            response = anonymous.send().await.map_err(|error| self.unreachable(error))?;
+            response = add_token(anonymous, None).send().await.map_err(|error| self.unreachable(error))?;
         }
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         let problem: Value = response.json().await.unwrap_or_default();
-        let detail = match (problem["cause"].as_str(), problem["detail"].as_str()) {
+        // The gateway words a refusal as an A2A error.
+        let detail = problem["detail"].as_str().or(problem["error"]["message"].as_str());
+        let detail = match (problem["cause"].as_str(), detail) {
             (Some(cause), _) if status == StatusCode::UNAUTHORIZED => {
                 format!("{cause} Give it with --token or CALLSIGN_TOKEN.")
             }

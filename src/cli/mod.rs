@@ -3,6 +3,7 @@
 mod amend;
 mod announce;
 mod backup;
+mod call;
 mod client;
 mod feedback;
 mod lookup;
@@ -47,6 +48,8 @@ enum Command {
     /// Teach search which agent was right for a task
     #[command(subcommand)]
     Feedback(feedback::Command),
+    /// Send a message to an agent through the gateway, and stream its answer
+    Call(call::Args),
     /// Show an agent, with its skills and instances
     Show(show::Args),
     /// Remove an agent, one of its instances, or a source
@@ -96,6 +99,7 @@ impl Command {
             Self::Search(args) => args.run().await,
             Self::Resolve(args) => args.run().await,
             Self::Feedback(command) => command.run().await,
+            Self::Call(args) => args.run().await,
             Self::Show(args) => args.run().await,
             Self::Remove(args) => args.run().await,
             Self::Token(command) => command.run().await,

@@ -41,24 +41,34 @@ fn is_active(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+fn inert(c: char) -> char {
+    match (is_active(c), c.is_whitespace()) {
+        (false, _) => c,
+        (true, true) => ' ',
+        (true, false) => '\u{fffd}',
+    }
+}
+
 /// One harmless line.
 pub fn plain(text: &str) -> String {
-    text.chars()
-        .map(|c| {
-            if !is_active(c) {
-                c
-            } else if c.is_whitespace() {
-                ' '
-            } else {
-                '\u{fffd}'
-            }
-        })
-        .collect()
+    text.chars().map(inert).collect()
 }
 
 /// Prints text that is known to be harmless.
 pub(super) fn write(text: &str) -> anyhow::Result<()> {
-    match writeln!(std::io::stdout(), "{text}") {
+    written(writeln!(std::io::stdout(), "{text}"))
+}
+
+/// Prints a piece of running text at once, with its line breaks and tabs.
+pub fn prose(text: &str) -> anyhow::Result<()> {
+    let lines = text.replace("\r\n", "\n");
+    let harmless = lines.chars().map(|c| if matches!(c, '\n' | '\t') { c } else { inert(c) });
+    let mut out = std::io::stdout();
+    written(out.write_all(String::from_iter(harmless).as_bytes()).and_then(|()| out.flush()))
+}
+
+fn written(outcome: std::io::Result<()>) -> anyhow::Result<()> {
+    match outcome {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Err(Closed.into()),
         other => Ok(other?),
     }

@@ -17,10 +17,13 @@ pub struct Agent {
     /// The header, and its value, that a call must carry.
     pub credential: Option<(&'static str, &'static str)>,
     pub flaky: bool,
+    pub replicas: usize,
+    /// For an agent that opens tasks: what it still has to ask, given all that was said in one.
+    pub question: Option<fn(&str) -> Option<&'static str>>,
     pub work: fn(&str) -> String,
 }
 
-pub static AGENTS: [Agent; 6] = [
+pub static AGENTS: [Agent; 7] = [
     Agent::new("Translator", include_str!("cards/translator.json"), Dialect::Rpc1, skills::translate),
     Agent {
         credential: Some(("X-API-Key", "demo-key")),
@@ -49,11 +52,26 @@ pub static AGENTS: [Agent; 6] = [
             skills::calendar,
         )
     },
+    Agent {
+        replicas: 2,
+        question: Some(skills::room_question),
+        ..Agent::new("Room Finder", include_str!("cards/room-finder.json"), Dialect::Rpc1, skills::room)
+    },
 ];
 
 impl Agent {
     const fn new(name: &'static str, card: &'static str, dialect: Dialect, work: fn(&str) -> String) -> Self {
-        Self { name, card, card_path: a2a::CARD_PATH, dialect, credential: None, flaky: false, work }
+        Self {
+            name,
+            card,
+            card_path: a2a::CARD_PATH,
+            dialect,
+            credential: None,
+            flaky: false,
+            replicas: 1,
+            question: None,
+            work,
+        }
     }
 
     pub fn is_down(&self, since_start: Duration) -> bool {
@@ -64,6 +82,9 @@ impl Agent {
         let name = self.name;
         match self.credential {
             Some((header, value)) => Some(format!("{name} wants the header \"{header}: {value}\".")),
+            None if self.replicas > 1 => {
+                Some(format!("{name} has {} replicas, and asks questions back.", self.replicas))
+            }
             None => self.flaky.then(|| {
                 format!("{name} is up for {UP_SECONDS} s, then down for {DOWN_SECONDS} s, in turn.")
             }),

@@ -1,4 +1,4 @@
-//! As much of A2A as an agent needs that answers every message at once, and so never has a task.
+//! As much of A2A as an agent needs that answers every message at once.
 
 use std::{io, net::TcpListener, time::Instant};
 
@@ -6,6 +6,7 @@ use actix_web::{App, HttpRequest, HttpResponse, HttpServer, dev::ServerHandle, h
 use ring::digest::{SHA256, digest};
 
 use super::agents::Agent;
+use super::tasks::Tasks;
 use crate::protocol::a2a::{Call, Envelope, Error, ErrorKind, Event, Message, Part, Response, Role, new_id};
 
 struct Running {
@@ -13,6 +14,7 @@ struct Running {
     card: String,
     etag: String,
     started: Instant,
+    tasks: Tasks,
 }
 
 /// Starts an agent on a free loopback port, and gives its base URL.
@@ -21,7 +23,8 @@ pub fn start(agent: &'static Agent) -> io::Result<(String, ServerHandle)> {
     let base = format!("http://{}", listener.local_addr()?);
     let card = agent.card.replace("{base}", &base);
     let etag = format!("\"{}\"", hex::encode(&digest(&SHA256, card.as_bytes()).as_ref()[..8]));
-    let running = web::Data::new(Running { agent, card, etag, started: Instant::now() });
+    let running =
+        web::Data::new(Running { agent, card, etag, started: Instant::now(), tasks: Tasks::default() });
     let app = move || App::new().app_data(running.clone()).default_service(web::to(answer));
     let server = HttpServer::new(app).workers(1).disable_signals().listen(listener)?.run();
     let handle = server.handle();
@@ -64,7 +67,7 @@ async fn answer(running: web::Data<Running>, request: HttpRequest, body: web::By
     // Each agent speaks one dialect, as most real ones do.
     let call = if envelope.dialect == agent.dialect { call } else { Err(ErrorKind::MethodNotFound.into()) };
     let envelope = Envelope { dialect: agent.dialect, ..envelope };
-    let (status, body) = match call.and_then(|call| respond(agent, call)) {
+    let (status, body) = match call.and_then(|call| respond(&running, call)) {
         Ok(response) => (200, envelope.response(&response)),
         Err(error) => envelope.error(&error),
     };
@@ -73,15 +76,19 @@ async fn answer(running: web::Data<Running>, request: HttpRequest, body: web::By
         .body(body)
 }
 
-fn respond(agent: &Agent, call: Call) -> Result<Response, Error> {
+fn respond(Running { agent, tasks, .. }: &Running, call: Call) -> Result<Response, Error> {
     let message = match call {
         Call::Send(request) => request.message,
-        Call::GetTask(_) | Call::CancelTask(_) => return Err(ErrorKind::TaskNotFound.into()),
+        Call::GetTask(task) => return tasks.get(&task.id).map(Response::Task),
+        Call::CancelTask(task) => return tasks.cancel(&task.id).map(Response::Task),
         _ => return Err(ErrorKind::UnsupportedOperation.into()),
     };
     let text = message.text();
     if text.is_empty() {
         return Err(ErrorKind::InvalidParams.because("Send a message with a text part"));
+    }
+    if agent.question.is_some() {
+        return tasks.advance(agent, message).map(|task| Response::Event(Event::Task(task)));
     }
     let answer = Message::new(Role::Agent, vec![Part::text(&(agent.work)(&text))]);
     let context_id = message.context_id.or_else(|| Some(new_id()));

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use chrono::{Datelike, NaiveDate};
+use chrono::{Datelike, NaiveDate, Weekday};
 use indexmap::IndexMap;
 
 const LANGUAGES: [&str; 4] = ["English", "French", "German", "Spanish"];
@@ -143,6 +143,30 @@ pub fn calendar(text: &str) -> String {
         (Some(date), None) => format!("{date} is a {}.", date.format("%A")),
         _ => "Give one or two dates, written like 2027-03-01.".into(),
     }
+}
+
+/// Name, seats, and the day on which it is taken.
+const ROOMS: [(&str, f64, Weekday); 3] =
+    [("Alder", 4.0, Weekday::Mon), ("Birch", 8.0, Weekday::Wed), ("Cedar", 20.0, Weekday::Fri)];
+
+pub fn room_question(text: &str) -> Option<&'static str> {
+    match (number(text), weekday(text)) {
+        (None, _) => Some("For how many people?"),
+        (_, None) => Some("On which day of the week?"),
+        _ => None,
+    }
+}
+
+pub fn room(text: &str) -> String {
+    let wanted = number(text).zip(weekday(text));
+    match wanted.and_then(|(people, day)| ROOMS.iter().find(|room| room.1 >= people && room.2 != day)) {
+        Some((name, seats, _)) => format!("{name} seats {seats}, and is free that day."),
+        None => "No room of that size is free that day.".into(),
+    }
+}
+
+fn weekday(text: &str) -> Option<Weekday> {
+    words(text).find_map(|word| word.parse().ok())
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -46,6 +46,9 @@ async fn every_agent_is_what_its_card_says() {
         let (path, body, answer) = match (rest, agent.dialect.version() == Version::V1) {
             (true, true) => ("/message:send", params("parts"), "/message/parts/0/text"),
             (true, false) => ("/v1/message:send", params("content"), "/message/content/0/text"),
+            (false, true) if agent.question.is_some() => {
+                ("", call("SendMessage"), "/result/task/artifacts/0/parts/0/text")
+            }
             (false, true) => ("", call("SendMessage"), "/result/message/parts/0/text"),
             (false, false) => ("", call("message/send"), "/result/parts/0/text"),
         };
@@ -85,6 +88,8 @@ fn every_example_on_a_card_gets_its_answer() {
         "1.5公斤寄往杭州：运费14元，约1天送达。",
         "Working days from 2027-03-01 to 2027-03-31: 23.",
         "2027-07-14 is a Wednesday.",
+        "Birch seats 8, and is free that day.",
+        "No room of that size is free that day.",
     ];
     assert_eq!(answers, expected);
 }
@@ -98,8 +103,8 @@ fn one_agent_goes_down_and_comes_back() {
 #[actix_web::test]
 async fn the_fleet_serves_once_started_and_tells_its_credentials() {
     let fleet = start().await.unwrap();
-    assert_eq!(fleet.urls().len(), AGENTS.len());
-    let card = format!("{}/.well-known/agent-card.json", fleet.urls()[0]).parse().unwrap();
+    assert_eq!((fleet.agent_count(), fleet.sources().len()), (7, 8));
+    let card = format!("{}/.well-known/agent-card.json", fleet.sources()[0].url).parse().unwrap();
     assert_eq!(client().send(Request::get(card)).await.unwrap().json()["name"], "Translator");
     assert!(fleet.hints().iter().any(|hint| hint.contains("X-API-Key: demo-key")));
     fleet.stop().await;

@@ -22,13 +22,16 @@ pub fn print(app: &App, url: &str, store: &Location, token_file: Option<&Path>, 
         },
     ];
     if let Some(fleet) = demo {
-        lines.push(format!("\n{} demo agents are running. Open {url} or try:", fleet.urls().len()));
+        lines.push(format!("\n{} demo agents are running. Open {url} or try:", fleet.agent_count()));
         lines.push(format!("  curl '{url}/v1/resolve?skill=translate'"));
         lines.push(format!("  curl '{url}/v1/agents?q=where+is+my+order'"));
         if let Some((zone, address)) = &app.dns {
             lines.push(format!("  dig @{} -p {} translate.skill.{zone} SRV", address.ip(), address.port()));
         }
         let program = std::env::args().next().unwrap_or_else(|| "callsign".into());
+        if app.gateway().is_some() {
+            lines.push(format!("  {program} call --url {url} --skill find_room 'A room for 6 people'"));
+        }
         lines.push(format!("  {program} search --url {url}"));
         lines.push(format!("  {program} watch --url {url}\n"));
         lines.extend(fleet.hints());

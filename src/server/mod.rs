@@ -29,7 +29,6 @@ use crate::discovery::kubernetes::{self, Discovery};
 use crate::health::Prober;
 use crate::http::Limiter;
 use crate::interop::Interop;
-use crate::model::{DEFAULT_NAMESPACE, SourceRecord};
 use crate::registry::{Registry, StoredVectors};
 use crate::search::Search;
 use crate::store::Store;
@@ -183,8 +182,7 @@ fn local_url(mut address: SocketAddr, tls: bool) -> String {
 async fn start_demo(services: &Services, admin_token: &str) -> anyhow::Result<demo::Fleet> {
     let fleet = demo::start().await?;
     let admin = services.app.admit(Some(admin_token)).await?;
-    for url in fleet.urls() {
-        let record = SourceRecord { url, namespace: DEFAULT_NAMESPACE.into(), ..SourceRecord::default() };
+    for record in fleet.sources() {
         services.app.add_source(&admin, record).await.context("cannot crawl the demo agents on 127.0.0.1")?;
     }
     Ok(fleet)

@@ -71,7 +71,7 @@ def sign_in(page, registry, token=ADMIN):
 def test_search_filter_and_open(page, demo):
     page.goto(demo.url)
     names = page.locator(".results h2")
-    expect(names).to_have_count(6)
+    expect(names).to_have_count(7)
     page.keyboard.press("/")
     page.keyboard.type("refund")
     expect(names).to_have_text(["Order Desk"])
@@ -81,7 +81,7 @@ def test_search_filter_and_open(page, demo):
     audit(page)
 
     page.go_back()
-    expect(names).to_have_count(6)
+    expect(names).to_have_count(7)
     expect(page.get_by_role("searchbox")).to_have_value("")
     page.get_by_role("link", name="Bearer token 1").click()
     expect(names).to_have_text(["Summariser"])

@@ -2,6 +2,7 @@
 
 mod access;
 mod affinity;
+mod command;
 mod failover;
 mod limits;
 pub mod peer;
