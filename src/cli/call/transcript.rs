@@ -54,9 +54,7 @@ impl Transcript {
         let task = self.task.take();
         let status =
             task.as_ref().map(|(_, status)| status).filter(|it| !self.as_json && !it.state.is_active());
-        // Many agents repeat their artifact there.
-        let is_news = |text: String| text.is_empty() || text != self.passage;
-        if let Some(message) = status.and_then(|it| it.message.as_ref()).filter(|it| is_news(it.text())) {
+        if let Some(message) = status.and_then(|status| status.message.as_ref()) {
             self.print(&message.parts, false)?;
         }
         self.end_passage()?;
@@ -65,6 +63,15 @@ impl Transcript {
 
     fn print(&mut self, parts: &[Part], append: bool) -> anyhow::Result<()> {
         if !append {
+            // Many agents repeat what they have streamed, as a whole artifact or in their last status.
+            if parts
+                .iter()
+                .map(Part::as_text)
+                .collect::<Option<String>>()
+                .is_some_and(|it| it == self.passage)
+            {
+                return Ok(());
+            }
             self.end_passage()?;
         }
         for part in parts {

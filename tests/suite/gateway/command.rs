@@ -66,6 +66,17 @@ async fn the_exit_code_tells_how_a_call_ended() {
     let peer = Peer::start(|seen| match text_of(&seen.json["params"]["message"]) {
         "fail" => event_stream(stream::iter([task("working"), chunk("half"), status("failed")])),
         "crash" => event_stream(stream::iter([task("working"), chunk("half"), Value::Null])),
+        "repeat" => {
+            let mut whole = chunk("pong");
+            whole["artifactUpdate"]["append"] = false.into();
+            event_stream(stream::iter([
+                task("working"),
+                chunk("po"),
+                chunk("ng"),
+                whole,
+                status("completed"),
+            ]))
+        }
         "refuse" => error(-32005, "Only images"),
         _ => answer("pong"),
     });
@@ -75,6 +86,7 @@ async fn the_exit_code_tells_how_a_call_ended() {
     assert_eq!(event["message"]["parts"], json!([{"text": "pong"}]));
     for (words, code, out, err) in [
         (&["desk", "ping"][..], 0, "pong\n", ""),
+        (&["desk", "repeat"], 0, "pong\n", ""),
         (&["desk", "fail"], 1, "half\n", "`failed`"),
         (&["desk", "refuse"], 1, "", "Only images"),
         (&["desk"], 1, "", "give a message"),
