@@ -131,8 +131,10 @@ fn withdraw(draft: &mut Draft, id: &ServiceId, successor: Option<&ServiceRecord>
     for agent in Vec::from_iter(agents.iter().filter_map(|agent| draft.agent(agent.as_str()))) {
         let own = Vec::from_iter(agent.instances.iter().filter(|it| is_from(it, id)).map(|it| it.id()));
         let is_private = agent.record.visibility == Visibility::Private;
-        // A new name shows nothing that the old one hid.
-        if let Some(next) = successor.filter(|next| is_private && next.visibility.is_none())
+        let asked = record.as_ref().and_then(|record| record.visibility);
+        // A new name shows nothing that the old one hid, unless the annotation changes with it.
+        let is_unasked = |next: &&ServiceRecord| next.visibility.is_none() || next.visibility == asked;
+        if let Some(next) = successor.filter(|next| is_private && is_unasked(next))
             && draft.agent(next.agent.as_str()).is_none()
         {
             draft.set_record(next.agent.as_str(), Some(&PrivateName {}));
@@ -142,7 +144,7 @@ fn withdraw(draft: &mut Draft, id: &ServiceId, successor: Option<&ServiceRecord>
             continue;
         }
         // An agent that a caller made private is private again when its Service comes back.
-        if is_private && record.as_ref().is_none_or(|record| record.visibility != Some(Visibility::Private)) {
+        if is_private && asked != Some(Visibility::Private) {
             draft.set_record(agent.id.as_str(), Some(&PrivateName {}));
         }
         draft.set_agent(Reason::Deleted, &agent.id, None, None);

@@ -235,6 +235,12 @@ def test_an_agent_follows_its_service(shop, start_watcher, start_pod):
     assert node.get(desk)["visibility"] == "private"
     shop.mark("desk", A2A | {"callsign/visibility": "public"})
     eventually(lambda: node.get(desk)["visibility"] == "public", "the annotation counts")
+    node.call("PATCH", desk, {"visibility": "private"})
+    shop.mark("desk", A2A | {"callsign/visibility": "public", "callsign/name": "back"})
+    shop.expect(node, "back", {"b": True})
+    assert shop.agent(node, "back")["visibility"] == "private"
+    shop.mark("desk")
+    shop.expect(node, "desk", {"b": True})
 
     # Scaled to zero, the agent stays until the last of its Services goes.
     shop.mark("green", A2A | {"callsign/name": "desk"})
