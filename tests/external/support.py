@@ -144,7 +144,8 @@ class Registry:
         return self.call("POST", "/v1/tokens", {"name": role, "role": role, "namespace": namespace})["token"]
 
     def await_health(self, agent, health):
-        eventually(lambda: self.get(f"/v1/agents/{agent}")["health"] == health, f"{agent} is {health}")
+        """Also waits for an agent that another node took and this one has yet to hear of."""
+        eventually(lambda: self.http.get(f"/v1/agents/{agent}").json().get("health") == health, f"{agent} is {health}")
 
     def await_index(self):
         eventually(lambda: self.get("/v1/status")["search"]["pending"] == 0, "all is indexed")

@@ -45,6 +45,7 @@ async fn a_server_becomes_the_same_card_in_whatever_order_it_lists() {
         json!({"id": "refund", "name": "refund", "description": "Pays back", "tags": []})
     );
     let params = json!({
+        "inputSchemas": {},
         "resources": [{"uri": "bills://open", "name": "Open bills", "description": ""}],
         "prompts": [{"name": "remind", "description": "Asks for payment"}],
     });
