@@ -27,6 +27,8 @@ mod server;
 mod store;
 mod tasks;
 mod ui;
+mod usage;
 mod views;
+mod webhooks;
 
 pub use cli::run;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, web};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::parameters::{AgentPath, CardBody, Filters, TextQuery, source_url};
@@ -11,13 +11,12 @@ use crate::app::{App, Registration, Weight};
 use crate::card::Warning;
 use crate::http::{
     HttpResult, Params, Reader, SharedApp, Writer, agent_id, created_or_ok, encode, no_content, ok_encoded,
-    read_body, read_json,
+    read_body, read_json, with_deprecation,
 };
 use crate::model::{
-    Agent, AgentId, AgentPatch, Caller, EndpointUrl, Labels, ProbeMode, Problem, Revision, Update,
-    Visibility, period,
+    Agent, AgentId, Caller, EndpointUrl, Labels, ProbeMode, Problem, Revision, Visibility, period,
 };
-use crate::views::{AgentDetail, AgentItem, OverlayView, ProbeView};
+use crate::views::{AgentChange, AgentDetail, AgentItem, BlockView, ReviewView, standing_warnings};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -73,6 +72,12 @@ struct Receipt<'a> {
     digest: &'a str,
     #[schema(value_type = Vec<Warning>)]
     warnings: &'a [Warning],
+    /// Only if the card's claims wait for review, or were rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    review: Option<ReviewView<'a>>,
+    /// Only if the agent is blocked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    block: Option<BlockView<'a>>,
 }
 
 /// Register a card
@@ -118,12 +123,16 @@ pub async fn register(
     params.finish()?;
     let (done, edition) = app.register(&caller, push, read_body(&request, body).await?, source).await?;
     let digest = &edition.record.digest;
+    let placed = done.state.instance(&done.instance).map_or(&edition, |instance| &instance.edition);
+    let warnings = [done.warnings, standing_warnings(&done.state, placed)].concat();
     let receipt = Receipt {
         id: &done.agent,
         instance: &done.instance,
         revision: done.revision,
         digest,
-        warnings: &done.warnings,
+        warnings: &warnings,
+        review: ReviewView::new(&done.state, placed),
+        block: done.state.record.governance().block.as_ref().map(Into::into),
     };
     created_or_ok(done.is_new, &receipt)
 }
@@ -151,38 +160,12 @@ pub async fn show(Reader(caller): Reader, app: SharedApp, request: HttpRequest) 
     detail(&app, app.agent(&caller, &agent_id(&request)?)?, caller).await
 }
 
-async fn detail(app: &App, agent: Arc<Agent>, caller: Arc<Caller>) -> HttpResult {
+pub(super) async fn detail(app: &App, agent: Arc<Agent>, caller: Arc<Caller>) -> HttpResult {
     let (public_url, gateway) = (app.public_url.clone(), app.gateway_urls.clone());
-    ok_encoded(
-        app.compute(agent.weight(), move || {
-            encode(&AgentDetail::new(&agent, &caller, &public_url, &gateway))
-        })
-        .await?,
-    )
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct AgentChange {
-    visibility: Option<Visibility>,
-    #[serde(default)]
-    #[schema(value_type = Option<ProbeView>)]
-    probe: Update<ProbeView>,
-    #[serde(default)]
-    #[schema(value_type = Option<OverlayView>)]
-    overlay: Update<OverlayView>,
-}
-
-impl TryFrom<AgentChange> for AgentPatch {
-    type Error = Problem;
-
-    fn try_from(change: AgentChange) -> Result<Self, Problem> {
-        Ok(Self {
-            visibility: change.visibility,
-            probe: change.probe.try_map(TryInto::try_into)?,
-            overlay: change.overlay.map(Into::into),
-        })
-    }
+    let deprecation = agent.deprecation_of(&agent.shown).cloned();
+    let body = app
+        .compute(agent.weight(), move || encode(&AgentDetail::new(&agent, &caller, &public_url, &gateway)));
+    Ok(with_deprecation(ok_encoded(body.await?)?, deprecation.as_ref()))
 }
 
 /// Change an agent

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::http::{Admin, HttpResult, Params, SharedApp, ok};
-use crate::model::{AuditEntry, Reason, Time, check_label};
+use crate::model::{AuditEntry, AuditFilter, Reason, Time, check_label, now, period, time_or_date};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,27 +24,34 @@ struct AuditEntryView {
     #[schema(example = "token deploy (3fa85f6457174562)")]
     actor: String,
     action: Reason,
-    /// `agent ID`, `source ID URL` or `token ID NAME`.
+    /// `agent ID`, `source ID URL`, `token ID NAME`, `namespace NAME` or `webhook ID`.
     #[schema(example = "agent default/order-desk")]
     subject: String,
     namespace: Option<String>,
     /// The instances that the change touched.
     instances: Vec<String>,
+    /// What was decided or set, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
 }
 
 impl From<AuditEntry> for AuditEntryView {
-    fn from(AuditEntry { at, actor, action, subject, namespace, instances, .. }: AuditEntry) -> Self {
-        Self { at, actor, action, subject, namespace, instances }
+    fn from(AuditEntry { at, actor, action, subject, namespace, instances, detail }: AuditEntry) -> Self {
+        Self { at, actor, action, subject, namespace, instances, detail }
     }
 }
 
 /// Read the audit trail
 ///
-/// Newest first. An admin of one namespace has to name it.
+/// Newest first. An admin of one namespace has to name it, or one of its agents.
 #[utoipa::path(
     get, path = "/v1/audit", tag = "Administration", operation_id = "listAudit", security(("token" = [])),
     params(
         ("namespace" = Option<String>, Query),
+        ("agent" = Option<String>, Query, description = "NAMESPACE/NAME, or a name in `default`"),
+        ("actor" = Option<String>, Query, description = "A part of the actor's name or id"),
+        ("since" = Option<String>, Query, description = "A time, a date, or how long ago, such as `24h`"),
+        ("until" = Option<String>, Query, description = "Likewise, and exclusive"),
         ("limit" = Option<u32>, Query, minimum = 1, maximum = 1000, description = "100 by default"),
         ("cursor" = Option<String>, Query, description = "The `nextCursor` of the page before"),
     ),
@@ -52,12 +59,23 @@ impl From<AuditEntry> for AuditEntryView {
 )]
 pub async fn audit(Admin(caller): Admin, app: SharedApp, request: HttpRequest) -> HttpResult {
     let mut params = Params::of(&request);
-    let namespace = params.with("namespace", |text| check_label(text).map(|()| text.to_owned()))?;
+    let filter = AuditFilter {
+        namespace: params.with("namespace", |text| check_label(text).map(|()| text.to_owned()))?,
+        agent: params.get("agent")?,
+        actor: params.get("actor")?,
+        since: params.with("since", past_time)?,
+        until: params.with("until", past_time)?,
+    };
     let limit = params.limit(100, 1000)?;
     let before =
         params.with("cursor", |text| text.parse().map_err(|_| "use the `nextCursor` of the page before"))?;
     params.finish()?;
-    let page = app.audit(&caller, namespace.as_deref(), before, limit).await?;
+    let page = app.audit(&caller, filter, before, limit).await?;
     let items = page.entries.into_iter().map(Into::into).collect();
     ok(&AuditPage { items, next_cursor: page.next.map(|position| position.to_string()) })
+}
+
+fn past_time(text: &str) -> Result<Time, &'static str> {
+    let time = time_or_date(text).or_else(|| Some(now() - period(text).ok()?));
+    time.ok_or("use a time such as 2026-03-02T09:00:00Z, a date, or how long ago, such as 24h")
 }

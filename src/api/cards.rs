@@ -9,7 +9,7 @@ use crate::app::{App, Weight};
 use crate::card::{self, Diff};
 use crate::http::{
     A2A_VERSION, Document, HttpResult, Params, Reader, SharedApp, agent_id, asked_dialect, encode, ok,
-    ok_encoded, read_body, segment,
+    ok_encoded, read_body, segment, with_deprecation,
 };
 use crate::model::{Problem, Time};
 use crate::views::Validation;
@@ -74,16 +74,23 @@ async fn serve(Reader(caller): Reader, app: &App, request: &HttpRequest) -> Http
     let find = |id| agent.instance(id).cloned().ok_or_else(|| Problem::no_instance(&agent.id, id));
     let instance = request.match_info().get("instance").map(find).transpose()?;
     let weight = instance.as_ref().map_or_else(|| agent.weight(), |instance| instance.edition.weight());
+    let called = instance.as_ref().or_else(|| agent.instance_to_call());
+    let deprecation =
+        agent.deprecation_of(called.map_or(&agent.shown, |instance| &instance.edition)).cloned();
     let document = app.compute(weight, move || {
         let card = instance.map_or_else(|| agent.card_to_call(), |instance| instance.served_card());
         Document::new(&card::render(&card, dialect).card)
     });
-    Ok(document.await?.respond_as_card(request))
+    Ok(with_deprecation(document.await?.respond_as_card(request), deprecation.as_ref()))
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 struct Revisions<'a> {
     items: Vec<RevisionItem<'a>>,
+    /// Only where large cards end the page early.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -108,12 +115,16 @@ struct RevisionItem<'a> {
 /// The last 50 distinct cards, newest first.
 #[utoipa::path(
     get, path = "/v1/agents/{namespace}/{name}/revisions", tag = "Cards", operation_id = "listRevisions",
-    params(AgentPath), responses((status = 200, description = "The history", body = Revisions)),
+    params(AgentPath, ("cursor" = Option<String>, Query, description = "The `nextCursor` of the page before")),
+    responses((status = 200, description = "The history", body = Revisions)),
 )]
 pub async fn revisions(Reader(caller): Reader, app: SharedApp, request: HttpRequest) -> HttpResult {
-    Params::none(&request)?;
+    let mut params = Params::of(&request);
+    let before =
+        params.with("cursor", |text| text.parse().map_err(|_| "use the `nextCursor` of the page before"))?;
+    params.finish()?;
     let agent = app.agent(&caller, &agent_id(&request)?)?;
-    let revisions = app.revisions(&caller, &agent).await?;
+    let (revisions, next) = app.revisions_before(&caller, &agent, before).await?;
     let items = revisions.iter().map(|revision| {
         let (previous, diff) = revision.since.as_ref().map(|(digest, diff)| (digest.as_str(), diff)).unzip();
         RevisionItem {
@@ -126,7 +137,7 @@ pub async fn revisions(Reader(caller): Reader, app: SharedApp, request: HttpRequ
             diff,
         }
     });
-    ok(&Revisions { items: items.collect() })
+    ok(&Revisions { items: items.collect(), next_cursor: next.map(|position| position.to_string()) })
 }
 
 /// Get a card's original bytes

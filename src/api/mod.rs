@@ -1,19 +1,24 @@
 //! The REST door.
 
 mod agents;
+mod applied_sets;
 mod audit;
 mod cards;
 mod events;
 mod feedback;
 mod instances;
 mod metrics;
+mod namespaces;
 mod openapi;
 mod parameters;
 mod resolve;
+mod reviews;
 mod skills;
 mod sources;
 mod status;
 mod tokens;
+mod usage;
+mod webhooks;
 
 use actix_web::http::Method;
 
@@ -56,6 +61,22 @@ pub fn routes() -> Vec<Route> {
         Route::new(Method::GET, "/v1/sources/{id}", sources::show),
         Route::new(Method::DELETE, "/v1/sources/{id}", sources::delete),
         Route::new(Method::POST, "/v1/sources/{id}/crawl", sources::crawl),
+        Route::new(Method::GET, "/v1/namespaces", namespaces::list),
+        Route::new(Method::GET, "/v1/namespaces/{namespace}", namespaces::show),
+        Route::new(Method::PUT, "/v1/namespaces/{namespace}", namespaces::put),
+        Route::new(Method::DELETE, "/v1/namespaces/{namespace}", namespaces::delete),
+        Route::new(Method::GET, "/v1/reviews", reviews::list),
+        Route::new(Method::GET, agent("/review"), reviews::show),
+        Route::new(Method::POST, agent("/review"), reviews::decide),
+        Route::new(Method::GET, "/v1/blocks", reviews::blocks),
+        Route::new(Method::PUT, agent("/block"), reviews::block),
+        Route::new(Method::DELETE, agent("/block"), reviews::unblock),
+        Route::new(Method::GET, agent("/usage"), usage::usage),
+        Route::new(Method::GET, "/v1/webhooks", webhooks::list),
+        Route::new(Method::POST, "/v1/webhooks", webhooks::add),
+        Route::new(Method::DELETE, "/v1/webhooks/{id}", webhooks::remove),
+        Route::new(Method::GET, "/v1/sets/{set}", applied_sets::show),
+        Route::new(Method::PUT, "/v1/sets/{set}", applied_sets::put),
         Route::new(Method::GET, "/v1/tokens", tokens::list),
         Route::new(Method::POST, "/v1/tokens", tokens::create),
         Route::new(Method::DELETE, "/v1/tokens/{id}", tokens::revoke),

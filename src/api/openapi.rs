@@ -10,7 +10,8 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_swagger_ui::Config;
 
 use super::{
-    agents, audit, cards, events, feedback, instances, metrics, resolve, skills, sources, status, tokens,
+    agents, applied_sets, audit, cards, events, feedback, instances, metrics, namespaces, resolve, reviews,
+    skills, sources, status, tokens, usage, webhooks,
 };
 use crate::http::{HttpResult, ProblemBody, segment};
 use crate::model::Problem;
@@ -26,6 +27,9 @@ use crate::model::Problem;
         cards::instance_card, cards::old_instance_card, cards::revisions, cards::original, tokens::create,
         tokens::list, tokens::revoke, audit::audit, status::status, status::alive, status::ready, metrics::metrics,
         feedback::give, feedback::list, feedback::delete,
+        namespaces::list, namespaces::show, namespaces::put, namespaces::delete, reviews::list, reviews::show,
+        reviews::decide, reviews::blocks, reviews::block, reviews::unblock, usage::usage, webhooks::list, webhooks::add,
+        webhooks::remove, applied_sets::show, applied_sets::put,
     ),
     components(schemas(ProblemBody)),
     security((), ("token" = [])),

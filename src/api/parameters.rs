@@ -10,7 +10,8 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use crate::app::FilterName;
 use crate::card::AuthKind;
-use crate::model::Kind;
+use crate::http::Params;
+use crate::model::{Kind, Problem};
 
 /// A card as a body, which no schema can hold to one generation.
 pub struct CardBody;
@@ -74,6 +75,25 @@ pub struct TextQuery {
     min_confidence: Option<f32>,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes parameters")]
+pub struct Paging {
+    /// 200 by default
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<u32>,
+    /// The `nextCursor` of the page before
+    cursor: Option<String>,
+}
+
+impl Paging {
+    /// The cursor, which is empty for the first page, and the limit. It refuses any parameter that is left.
+    pub fn read(mut params: Params) -> Result<(String, usize), Problem> {
+        let paging = (params.get("cursor")?.unwrap_or_default(), params.limit(200, 1000)?);
+        params.finish().map(|()| paging)
+    }
+}
+
 /// The catalog's filters, as query parameters.
 pub struct Filters;
 
@@ -83,6 +103,7 @@ impl IntoParams for Filters {
             let schema = match name {
                 FilterName::Skill
                 | FilterName::Tag
+                | FilterName::Namespace
                 | FilterName::Label
                 | FilterName::Capability
                 | FilterName::Credentials

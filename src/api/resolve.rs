@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::parameters::{Filters, TextQuery};
 use crate::app::{FilterName, Weight};
-use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, encode, ok_encoded};
+use crate::http::{HttpResult, Params, Reader, SharedApp, bearer, encode, ok_encoded, with_deprecation};
 use crate::model::{Kind, duration_within};
 use crate::views::Resolved;
 
@@ -23,7 +23,8 @@ struct Resolution<'a> {
 /// Find endpoints to call
 ///
 /// Never one that is down or drained. The order is health, then relevance, and equals take turns. Within one
-/// agent the newest version comes first. With no match, the 404 says which condition removed the candidates.
+/// agent the newest version comes first, or the one that its `traffic` draws. A deprecated one comes last.
+/// With no match, the 404 says which condition removed the candidates.
 #[utoipa::path(
     get, path = "/v1/resolve", tag = "Lookup", operation_id = "resolve",
     params(
@@ -47,11 +48,13 @@ pub async fn resolve(Reader(caller): Reader, app: SharedApp, request: HttpReques
         // The token may have been revoked during the wait.
         app.admit(bearer(&request)?).await?;
     }
+    let deprecation =
+        targets.first().and_then(|first| first.agent.deprecation_of(&first.instance.edition)).cloned();
     let (public_url, gateway) = (app.public_url.clone(), app.gateway_urls.clone());
     let body = app.compute(targets.weight(), move || {
         encode(&Resolution {
             items: targets.iter().map(|target| Resolved::new(target, &public_url, &gateway)).collect(),
         })
     });
-    ok_encoded(body.await?)
+    Ok(with_deprecation(ok_encoded(body.await?)?, deprecation.as_ref()))
 }

@@ -52,6 +52,9 @@ struct SourceView {
     probe: Option<ProbeMode>,
     /// The agents that have an instance from it.
     agents: Vec<AgentId>,
+    /// Which of them are blocked, wait for review or were rejected, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<String>,
     #[serde(flatten)]
     status: CrawlStatusView,
 }
@@ -73,7 +76,7 @@ struct CrawlStatusView {
 }
 
 impl From<SourceDetail> for SourceView {
-    fn from(SourceDetail { source, status, agents }: SourceDetail) -> Self {
+    fn from(SourceDetail { source, status, agents, notices }: SourceDetail) -> Self {
         let SourceRecord { url, namespace, name, schedule, visibility, labels, endpoint, probe, .. } =
             source.record.clone();
         let status = CrawlStatusView {
@@ -94,6 +97,7 @@ impl From<SourceDetail> for SourceView {
             endpoint: endpoint.map(|endpoint| endpoint.as_str().into()),
             probe,
             agents,
+            notices,
             status,
         }
     }

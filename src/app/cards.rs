@@ -49,13 +49,28 @@ impl App {
         Ok(preview)
     }
 
-    /// The agent's cards over time, newest first.
-    pub async fn revisions(&self, caller: &Caller, agent: &Agent) -> Result<Vec<PastCard>, Problem> {
-        self.registry.card_history(caller, agent).await
+    /// The first page of the agent's cards over time, newest first.
+    pub async fn revisions(&self, caller: &Caller, agent: &Arc<Agent>) -> Result<Vec<PastCard>, Problem> {
+        Ok(self.revisions_before(caller, agent, None).await?.0)
+    }
+
+    /// A page of the agent's cards over time, and the `before` of the next.
+    pub async fn revisions_before(
+        &self,
+        caller: &Caller,
+        agent: &Arc<Agent>,
+        before: Option<i64>,
+    ) -> Result<(Vec<PastCard>, Option<i64>), Problem> {
+        self.registry.card_history(caller, agent, before).await
     }
 
     /// The bytes of one of the agent's cards, as they were received.
-    pub async fn original(&self, caller: &Caller, agent: &Agent, digest: &str) -> Result<Vec<u8>, Problem> {
+    pub async fn original(
+        &self,
+        caller: &Caller,
+        agent: &Arc<Agent>,
+        digest: &str,
+    ) -> Result<Vec<u8>, Problem> {
         self.registry.original(caller, agent, digest).await
     }
 

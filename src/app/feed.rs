@@ -146,7 +146,9 @@ impl Feed {
 
 impl Weight for Event {
     fn weight(&self) -> usize {
-        // An event shows no instance, but a filter may have to look at each.
-        256 + self.after.as_ref().map_or(0, |agent| agent.shown.weight() + 8 * agent.instances.len())
+        // A filter may have to look at each instance, but only those that changed are shown.
+        let shown = self.entered().len().max(self.left().len());
+        256 * (1 + shown)
+            + self.after.as_ref().map_or(0, |agent| agent.shown.weight() + 8 * agent.instances.len())
     }
 }

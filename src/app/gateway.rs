@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
+use rmcp::model::CallToolResult;
+use serde_json::Value;
 
 use super::App;
 use crate::card::Card;
-use crate::model::{Caller, Code, Problem};
-use crate::relay::{Address, Failure, Relay, Reply, Request, Settings};
+use crate::model::{AgentId, Caller, Code, Deprecation, Kind, Problem};
+use crate::relay::{Address, CallerHeaders, Failure, Relay, Reply, Request, Settings};
 
 impl App {
     /// The gateway's settings, if it is on.
@@ -20,8 +22,30 @@ impl App {
         self.relay()?.call(caller, request).await
     }
 
-    /// The card with which a client calls `address`.
-    pub async fn gateway_card(&self, caller: &Caller, address: &Address) -> Result<Card, Problem> {
+    /// Calls a tool of an MCP server, through the gateway.
+    pub async fn call_tool(
+        &self,
+        caller: &Arc<Caller>,
+        server: &AgentId,
+        tool: (&str, Value),
+        headers: &CallerHeaders,
+    ) -> Result<CallToolResult, Failure> {
+        if self.agent(caller, server)?.record.kind != Kind::Mcp {
+            let detail =
+                format!("{server} is an A2A agent, which takes messages and has no tools. Use call_agent.");
+            return Err(Problem::new(Code::KIND_CONFLICT, detail).into());
+        }
+        self.relay()?
+            .call_tool(caller, Address::agent(server.namespace(), server.name())?, tool, headers)
+            .await
+    }
+
+    /// The card with which a client calls `address`, and the deprecation that covers it.
+    pub async fn gateway_card(
+        &self,
+        caller: &Caller,
+        address: &Address,
+    ) -> Result<(Card, Option<Deprecation>), Problem> {
         self.relay()?.card(caller, address).await
     }
 

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 
-use super::App;
+use super::{App, PageBudget};
 use crate::access::{ProtectedResource, SignIn};
-use crate::model::{AuditEntry, Caller, Grant, Problem, Role, TokenRecord};
+use crate::model::{AuditEntry, AuditFilter, Caller, Grant, Problem, Role, TokenRecord};
+
+/// After this many reads that its filter has thinned out, a page ends early.
+const MOST_AUDIT_READS: usize = 20;
 
 pub struct AuditPage {
     /// Newest first.
@@ -60,24 +63,43 @@ impl App {
         self.registry.revoke_token(caller, id.into()).await
     }
 
-    /// The audit trail of one namespace, or of all.
+    /// A page of the audit trail. An admin of one namespace has to name that, or one of its agents.
     pub async fn audit(
         &self,
         caller: &Caller,
-        namespace: Option<&str>,
+        mut filter: AuditFilter,
         before: Option<i64>,
         limit: usize,
     ) -> Result<AuditPage, Problem> {
-        caller.require(Role::Admin, namespace)?;
-        let mut found =
-            self.registry.store.audit(namespace, before.unwrap_or(i64::MAX), limit as u32 + 1).await?;
-        let mut budget = super::PageBudget::default();
-        let weight =
-            |entry: &AuditEntry| entry.subject.len() + entry.instances.iter().map(String::len).sum::<usize>();
-        let count = found.iter().take(limit).take_while(|(_, entry)| budget.admits(weight(entry))).count();
-        let has_more = found.len() > count;
-        found.truncate(count);
-        let next = found.last().filter(|_| has_more).map(|(position, _)| *position);
-        Ok(AuditPage { entries: found.into_iter().map(|(_, entry)| entry).collect(), next })
+        filter.namespace = filter.namespace.or_else(|| filter.agent.as_ref().map(|id| id.namespace().into()));
+        caller.require(Role::Admin, filter.namespace.as_deref())?;
+        let weight = |entry: &AuditEntry| {
+            entry
+                .instances
+                .iter()
+                .chain(&entry.detail)
+                .chain([&entry.subject])
+                .map(String::len)
+                .sum::<usize>()
+        };
+        let (mut entries, mut budget, mut position) =
+            (Vec::new(), PageBudget::default(), before.unwrap_or(i64::MAX));
+        for _ in 0..MOST_AUDIT_READS {
+            let found = self.registry.store.audit(&filter, position, limit as u32 + 1).await?;
+            let is_last = found.len() <= limit;
+            for (seq, entry) in found {
+                if filter.admits(&entry) {
+                    if entries.len() == limit || !budget.admits(weight(&entry)) {
+                        return Ok(AuditPage { entries, next: Some(position) });
+                    }
+                    entries.push(entry);
+                }
+                position = seq;
+            }
+            if is_last {
+                return Ok(AuditPage { entries, next: None });
+            }
+        }
+        Ok(AuditPage { entries, next: Some(position) })
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{App, PageBudget, Weight};
 use crate::catalog::{Cursor, Facet, Filter, Found, Page, Query, SkillSummary, Target};
 use crate::model::{Agent, AgentId, Caller, InstanceId, Problem, Revision, Transition};
+use crate::usage::User;
 
 impl App {
     /// An agent that `caller` may not see does not exist.
@@ -25,6 +26,9 @@ impl App {
         let (mut targets, mut budget) =
             (self.catalog.resolve(query, caller, limit, wait).await?, PageBudget::default());
         targets.retain(|target| budget.admits(target.weight()));
+        self.usage
+            .counters
+            .lookup(User::Caller(&caller.identity), targets.iter().map(|target| &target.agent.id));
         Ok(targets)
     }
 
@@ -81,7 +85,12 @@ impl App {
         self.scan(move |state| {
             let rest = state.agents.after(after.as_ref().map_or("", AgentId::as_str));
             let within = rest.take_while(|agent| through.as_ref().is_none_or(|last| agent.id <= *last));
-            summarise(within.filter(|agent| caller.sees(agent)).map(|agent| &**agent).collect())
+            summarise(
+                within
+                    .filter(|agent| caller.sees(agent) && agent.is_listed())
+                    .map(|agent| &**agent)
+                    .collect(),
+            )
         })
         .await
     }

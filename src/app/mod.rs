@@ -7,6 +7,7 @@ mod cards;
 mod feed;
 mod feedback;
 mod gateway;
+mod governance;
 mod identity;
 mod load;
 mod lookup;
@@ -14,6 +15,8 @@ mod public;
 mod registration;
 mod sources;
 mod status;
+mod usage;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,10 +25,12 @@ pub use cards::Preview;
 pub use feed::Chunk;
 pub use feedback::FeedbackFilter;
 pub use gateway::gateway_is_off;
+pub use governance::Submitted;
 pub use load::{PageBudget, Weight};
 pub use public::{PublicCatalog, PublicView};
 pub use sources::{SourceDetail, SourceUse};
 pub use status::{Census, NodeStatus, RecentChange};
+pub use webhooks::WebhookDetail;
 
 pub use crate::access::{SignIn, new_secret};
 pub use crate::catalog::{
@@ -33,7 +38,7 @@ pub use crate::catalog::{
 };
 pub use crate::discovery::crawl::mirror;
 pub use crate::discovery::kubernetes::Status as KubernetesStatus;
-pub use crate::registry::{PastCard, Registration};
+pub use crate::registry::{PastCard, Registration, Verdict, WebhookSettings};
 pub use crate::relay::{
     Address, Body, CallerHeaders, Failure, Reply as GatewayReply, Request as GatewayRequest, TOKEN_HEADER,
     parse_aside,
@@ -48,6 +53,7 @@ use crate::egress;
 use crate::health::Prober;
 use crate::registry::Registry;
 use crate::relay::Relay;
+use crate::usage::Usage;
 use crate::views::GatewayUrls;
 
 pub struct App {
@@ -57,6 +63,8 @@ pub struct App {
     prober: Arc<Prober>,
     gate: Gate,
     client: egress::Client,
+    webhook_client: egress::WebhookClient,
+    usage: Arc<Usage>,
     /// Absent if the gateway is off.
     relay: Option<Arc<Relay>>,
     /// Absent if discovery in Kubernetes is off.
@@ -75,6 +83,8 @@ pub struct Parts {
     pub prober: Arc<Prober>,
     pub gate: Gate,
     pub client: egress::Client,
+    pub webhook_client: egress::WebhookClient,
+    pub usage: Arc<Usage>,
     pub relay: Option<Arc<Relay>>,
     pub kubernetes: Option<Arc<Discovery>>,
     pub public_url: String,
@@ -82,9 +92,20 @@ pub struct Parts {
 }
 
 impl App {
-    pub fn new(
-        Parts { registry, crawler, prober, gate, client, relay, kubernetes, public_url, dns }: Parts,
-    ) -> Self {
+    pub fn new(parts: Parts) -> Self {
+        let Parts {
+            registry,
+            crawler,
+            prober,
+            gate,
+            client,
+            webhook_client,
+            usage,
+            relay,
+            kubernetes,
+            public_url,
+            dns,
+        } = parts;
         let catalog = registry.catalog.clone();
         let public_url = public_url.into();
         let gateway_urls = GatewayUrls::new(&public_url, relay.is_some());
@@ -95,6 +116,8 @@ impl App {
             prober,
             gate,
             client,
+            webhook_client,
+            usage,
             relay,
             kubernetes,
             gateway_urls,

@@ -6,30 +6,32 @@ use compact_str::format_compact;
 
 use crate::catalog::{Budget, Catalog, Lookup, OverBudget, Query, State, Target};
 use crate::model::{Agent, Caller, Problem, Revision};
+use crate::usage::{Counters, User};
 
 /// What a caller without a token may look up.
-pub struct PublicCatalog(Arc<Catalog>);
+pub struct PublicCatalog(Arc<Catalog>, Arc<Counters>);
 
 /// The public agents at one revision. Its lookups share one budget.
 pub struct PublicView {
     state: Arc<State>,
     anonymous: Caller,
     budget: Budget,
+    counters: Arc<Counters>,
 }
 
 impl PublicCatalog {
-    pub fn new(catalog: Arc<Catalog>) -> Self {
-        Self(catalog)
+    pub fn new(catalog: Arc<Catalog>, counters: Arc<Counters>) -> Self {
+        Self(catalog, counters)
     }
 
     /// A view whose lookups give up before they would hold up the calling thread.
     pub fn quick(&self) -> PublicView {
-        PublicView::new(&self.0, Budget::quick())
+        PublicView::new(self, Budget::quick())
     }
 
     /// Queues `job` on the pool, with a view whose lookups never give up. It fails if the pool is full.
     pub fn spawn_thorough(&self, job: impl FnOnce(&PublicView) + Send + 'static) -> Result<(), Problem> {
-        let view = PublicView::new(&self.0, Budget::unlimited());
+        let view = PublicView::new(self, Budget::unlimited());
         self.0.pool.spawn(move || job(&view))
     }
 
@@ -38,14 +40,19 @@ impl PublicCatalog {
         &self,
         job: impl FnOnce(&PublicView) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let view = PublicView::new(&self.0, Budget::unlimited());
+        let view = PublicView::new(self, Budget::unlimited());
         self.0.pool.run(move || job(&view)).await
     }
 }
 
 impl PublicView {
-    fn new(catalog: &Catalog, budget: Budget) -> Self {
-        Self { state: catalog.snapshot(), anonymous: Caller::default(), budget }
+    fn new(PublicCatalog(catalog, counters): &PublicCatalog, budget: Budget) -> Self {
+        Self { state: catalog.snapshot(), anonymous: Caller::default(), budget, counters: counters.clone() }
+    }
+
+    /// Notes that an answer has handed out `targets`.
+    pub fn count_lookup(&self, targets: &[Target]) {
+        self.counters.lookup(User::Dns, targets.iter().map(|target| &target.agent.id));
     }
 
     pub fn revision(&self) -> Revision {
@@ -74,7 +81,8 @@ impl PublicView {
             spent.is_ok() && agent.id.namespace() == namespace
         });
         read(&mut agents.filter(|agent| {
-            self.anonymous.sees(agent) && agent.healthiest().is_some_and(|best| best.is_available())
+            self.anonymous.sees(agent)
+                && agent.instance_to_call().is_some_and(|best| best.is_available() && agent.may_offer(best))
         }));
         spent
     }

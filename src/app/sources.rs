@@ -9,15 +9,19 @@ use crate::discovery::crawl::Address;
 use crate::model::{
     Agent, AgentId, Caller, CrawlStatus, Problem, Referral, Role, Source, SourceId, SourceRecord, Visibility,
 };
+use crate::views::standing_warnings;
 
 /// The agents of a source that supplies more than this many are listed on the pool.
 const FEW_AGENTS: usize = 500;
+const MOST_NOTICES: usize = 50;
 
 pub struct SourceDetail {
     pub source: Arc<Source>,
     pub status: CrawlStatus,
     /// The agents that have an instance from it, in order.
     pub agents: Vec<AgentId>,
+    /// Which of the first of those are blocked or not approved, and why, in words.
+    pub notices: Vec<String>,
 }
 
 pub struct SourcePage {
@@ -38,14 +42,22 @@ impl SourceDetail {
     pub(super) fn new(source: &Arc<Source>, state: &State) -> Self {
         let mut agents = Vec::from_iter(state.agents.crawled_from(&source.id).map(|agent| agent.id.clone()));
         agents.sort();
-        Self { source: source.clone(), status: source.status.lock().clone(), agents }
+        let governed = agents
+            .iter()
+            .filter_map(|id| state.agents.get(id.as_str()))
+            .filter(|it| it.record.governance.is_some());
+        let warnings = governed.flat_map(|agent| {
+            standing_warnings(agent, agent.unapproved_claims().next().unwrap_or(&agent.shown))
+        });
+        let notices = warnings.map(|warning| warning.message).take(MOST_NOTICES).collect();
+        Self { source: source.clone(), status: source.status.lock().clone(), agents, notices }
     }
 }
 
 impl Weight for SourceDetail {
     fn weight(&self) -> usize {
         let agents = self.agents.iter().map(|id| id.as_str().len() + 3);
-        let problems = self.status.problems.iter().map(String::len);
+        let problems = self.status.problems.iter().chain(&self.notices).map(String::len);
         256 + self.source.record.url.len() + agents.chain(problems).sum::<usize>()
     }
 }

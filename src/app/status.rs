@@ -107,7 +107,7 @@ impl App {
     ) -> Result<Overview, Problem> {
         let caller = caller.clone();
         self.scan(move |state| {
-            let is_down = |agent: &&Arc<Agent>| agent.health() == Health::Down && caller.sees(agent);
+            let is_down = |agent: &&Arc<Agent>| agent.health() == Health::Down && caller.oversees(agent);
             let mut down =
                 Vec::from_iter(state.agents.all().filter(is_down).map(|agent| (agent, down_since(agent))));
             down.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.id.cmp(&b.0.id)));
@@ -138,7 +138,7 @@ impl App {
 impl Census {
     fn new(state: &State, caller: &Caller) -> Self {
         let mut census = Self::default();
-        for agent in state.agents.all().filter(|agent| caller.sees(agent)) {
+        for agent in state.agents.all().filter(|agent| caller.oversees(agent)) {
             census.agents[agent.health() as usize] += 1;
             agent
                 .instances
@@ -155,7 +155,7 @@ impl RecentChange {
     /// `None` for a change that the caller may not see, then or now.
     fn new(event: &Arc<Event>, state: &State, caller: &Caller) -> Option<Self> {
         let present = state.agents.get(event.id.as_str());
-        if present.is_some_and(|agent| !caller.sees(agent)) {
+        if present.is_some_and(|agent| !caller.oversees(agent)) {
             return None;
         }
         let after = match Update::of(event, &Filter::default(), caller)? {

@@ -6,19 +6,20 @@ use compact_str::{CompactString, format_compact};
 
 use super::FilterName;
 use super::media_type::MediaType;
-use super::version::Range;
 use crate::card::signature::SignatureStatus;
 use crate::card::{AuthKind, Binding, Card};
-use crate::model::{Agent, AgentId, Edition, Health, InstanceRecord, Kind, check_label, fold};
+use crate::model::{Agent, AgentId, Edition, Health, InstanceRecord, Kind, VersionRange, check_label, fold};
 
 #[derive(Clone, Debug)]
 pub(super) enum Condition {
     Agent(AgentId),
-    Namespace(CompactString),
+    Namespace(Vec<CompactString>),
+    Owner(CompactString),
+    Contact(CompactString),
     Kind(Kind),
     Skill(CompactString),
     Tag(CompactString),
-    Version(Range),
+    Version(VersionRange),
     Auth(Vec<AuthKind>),
     Credentials(Vec<AuthKind>),
     Input(MediaType),
@@ -63,11 +64,16 @@ impl Condition {
         }
         Ok(match name {
             FilterName::Agent => Self::Agent(value.parse()?),
-            FilterName::Namespace => check_label(value).map(|()| Self::Namespace(value.into()))?,
+            FilterName::Namespace => {
+                let names = value.split(',').map(|name| check_label(name).map(|()| name.into()));
+                Self::Namespace(names.collect::<Result<_, _>>()?)
+            }
+            FilterName::Owner => Self::Owner(fold(value)),
+            FilterName::Contact => Self::Contact(fold(value)),
             FilterName::Kind => Self::Kind(value.parse()?),
             FilterName::Skill => Self::Skill(fold(value)),
             FilterName::Tag => Self::Tag(fold(value)),
-            FilterName::Version => Self::Version(Range::parse(value)?),
+            FilterName::Version => Self::Version(VersionRange::parse(value)?),
             FilterName::Auth => Self::Auth(list(value)?),
             FilterName::Credentials => Self::Credentials(list(value)?),
             FilterName::Input => Self::Input(media_type(value)?),
@@ -94,7 +100,13 @@ impl Condition {
         let card = edition.map(|edition| &*edition.card);
         match self {
             Self::Agent(id) => agent.is_none_or(|agent| agent.id == *id),
-            Self::Namespace(name) => agent.is_none_or(|agent| agent.id.namespace() == name),
+            Self::Namespace(names) => {
+                agent.is_none_or(|agent| names.iter().any(|name| name == agent.id.namespace()))
+            }
+            Self::Owner(key) => agent.is_none_or(|agent| agent.owner().is_some_and(|own| fold(own) == key)),
+            Self::Contact(key) => {
+                agent.is_none_or(|agent| agent.contact().is_some_and(|own| fold(own) == key))
+            }
             Self::Kind(kind) => agent.is_none_or(|agent| agent.record.kind == *kind),
             Self::Skill(key) => edition.is_none_or(|edition| edition.skill_keys.contains(key)),
             Self::Tag(key) => edition.is_none_or(|edition| edition.tag_keys.contains(key)),

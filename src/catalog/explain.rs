@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::filter::Term;
-use super::{Filter, FilterName, Lookup, OverBudget};
+use super::{Filter, FilterName, Lookup, OverBudget, Scored};
 use crate::card::semver;
-use crate::model::{Agent, Code, Problem, fold};
+use crate::model::{Agent, Code, Problem, fold, now};
 
 /// Near names are looked for in this many agents, so that a miss stays cheap in a large fleet.
 const SEARCHED_AGENTS: usize = 10_000;
@@ -22,7 +22,7 @@ impl Lookup<'_> {
         };
         let mut terms: Vec<&Term> = query.filter.terms.iter().collect();
         terms.sort_by_key(|term| term.name);
-        let mut passed = Filter::default();
+        let mut passed = query.filter.without_terms();
         for term in terms {
             let so_far = described(&passed);
             passed.terms.push(term.clone());
@@ -52,6 +52,9 @@ impl Lookup<'_> {
                 "No agent that meets the filters is close enough to `q`. Reword it, or lower `minScore`.";
             return Ok(no_match("q", detail.into()));
         }
+        if let Some(problem) = self.withheld(&matches) {
+            return Ok(problem);
+        }
         let instances = matches.iter().flat_map(|scored| &scored.agent.instances);
         let fitting = instances.filter(|instance| query.filter.endpoint_of(instance).is_some());
         let (drained, down): (Vec<_>, Vec<_>) = fitting.partition(|instance| instance.record.drained);
@@ -70,6 +73,36 @@ impl Lookup<'_> {
             condition,
             format!("Agents match ({}), but {state}. Ask again with `wait`.", some.join(", ")),
         ))
+    }
+
+    /// The cause, where a decision about a matching agent keeps it from being handed out.
+    fn withheld(&self, matches: &[Scored]) -> Option<Problem> {
+        let no_match =
+            |condition: &str, detail| Problem::new(Code::NO_MATCH, detail).with("condition", condition);
+        let filter = &self.query.filter;
+        matches.iter().find_map(|Scored { agent, .. }| {
+            let id = &agent.id;
+            if let Some(bar) = agent.bar() {
+                return Some(no_match(bar.as_str(), bar.explanation(id)));
+            }
+            let mut fitting = agent.instances.iter().filter_map(|own| Some((own, filter.endpoint_of(own)?)));
+            let last = agent.instances.is_empty().then_some(&agent.shown);
+            let mut editions = agent
+                .instances
+                .iter()
+                .filter(|own| filter.endpoint_of(own).is_some())
+                .map(|own| &own.edition)
+                .chain(last);
+            if let Some(ended) =
+                editions.find_map(|own| agent.deprecation_of(own).filter(|it| it.is_over(now())))
+            {
+                let successor = ended.successor.as_ref().map(ToString::to_string);
+                return Some(no_match("sunset", ended.notice(id, now())).with("successor", successor));
+            }
+            fitting.any(|(_, endpoint)| !agent.may_be_at(endpoint.interface)).then(|| {
+                no_match("hosts", format!("{id} matches, but is not on the `hosts` of its namespace."))
+            })
+        })
     }
 
     /// What the agents that `passed` have in place of the value that `term` asks for.

@@ -14,6 +14,8 @@ const MOST_TERMS: usize = 64;
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub(super) terms: Vec<Term>,
+    /// Namespaces whose unlisted agents count although no term names them.
+    pub(super) unlisted_from: Vec<CompactString>,
 }
 
 /// A condition, with the name and the text that it was given as.
@@ -37,7 +39,7 @@ impl Filter {
         }
         let mut text = CompactString::from(value);
         // A repeat of these adds to one list.
-        if matches!(name, FilterName::Credentials | FilterName::Health)
+        if matches!(name, FilterName::Credentials | FilterName::Health | FilterName::Namespace)
             && let Some(at) = self.terms.iter().position(|term| term.name == name)
         {
             text = format_compact!("{},{value}", self.terms.remove(at).text);
@@ -53,7 +55,11 @@ impl Filter {
 
     /// Whether the agent is visible to `caller`, and has an instance that meets every condition.
     pub fn matches(&self, agent: &Agent, caller: &Caller) -> bool {
-        if self.terms.is_empty() { caller.sees(agent) } else { self.matches_with(agent, caller, |_| true) }
+        if self.terms.is_empty() {
+            self.admits_agent(agent, caller)
+        } else {
+            self.matches_with(agent, caller, |_| true)
+        }
     }
 
     /// As [`Self::matches`], counting only instances whose card is `wanted`.
@@ -76,7 +82,27 @@ impl Filter {
     }
 
     pub(super) fn admits_agent(&self, agent: &Agent, caller: &Caller) -> bool {
-        caller.sees(agent) && self.admits(Facts { agent: Some(agent), ..Facts::default() })
+        let is_named = || {
+            self.has(FilterName::Agent)
+                || self.has(FilterName::Namespace)
+                || self.unlisted_from.iter().any(|name| name == agent.id.namespace())
+        };
+        caller.sees(agent)
+            && (agent.is_listed() || is_named())
+            && self.admits(Facts { agent: Some(agent), ..Facts::default() })
+    }
+
+    /// Whether an unlisted agent may match.
+    pub(super) fn reaches_unlisted(&self) -> bool {
+        self.has(FilterName::Agent) || self.has(FilterName::Namespace) || !self.unlisted_from.is_empty()
+    }
+
+    /// A filter without terms that finds the unlisted agents of the namespaces which this one names.
+    pub(super) fn without_terms(&self) -> Self {
+        let named = self
+            .conditions()
+            .filter_map(|it| if let Condition::Namespace(names) = it { Some(names) } else { None });
+        Self { terms: Vec::new(), unlisted_from: named.flatten().cloned().collect() }
     }
 
     /// The instance's healthiest endpoint that meets the conditions, if the instance does.

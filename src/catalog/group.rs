@@ -8,7 +8,7 @@ use semver::Version;
 use super::condition::{Condition, capabilities, input_modes, is_verified, output_modes, provider};
 use super::media_type::{ANY, MediaType};
 use crate::card::{AuthKind, Binding};
-use crate::model::{Agent, Caller, Edition, Health, Instance, Kind, Rank};
+use crate::model::{Agent, Caller, Edition, Health, Instance, Kind, Rank, fold};
 
 /// The hash of a [`Group`]. Two groups may share one, so whoever takes agents from the index tests each.
 pub(super) type Key = u64;
@@ -21,12 +21,16 @@ pub(super) enum Group<'a> {
     All,
     /// The agents that anyone may see.
     Public,
+    /// The agents that a query finds without naming them or their namespace.
+    Listed,
     /// The agents whose best instance has this rank.
     Rank(Rank),
     /// The agents with an instance that may be handed out.
     Available,
     Source(&'a str),
     Namespace(&'a str),
+    Owner(&'a str),
+    Contact(&'a str),
     Kind(Kind),
     Skill(&'a str),
     Tag(&'a str),
@@ -66,7 +70,14 @@ pub(super) fn of_agent(agent: &Agent) -> Vec<Key> {
         Group::Rank(agent.rank),
     ];
     let public = Caller::default().sees(agent).then_some(Group::Public);
-    let mut keys = Vec::from_iter(own.into_iter().chain(public).map(Group::key));
+    let (owner, contact) = (agent.owner().map(fold), agent.contact().map(fold));
+    let governed = [
+        public,
+        agent.is_listed().then_some(Group::Listed),
+        owner.as_deref().map(Group::Owner),
+        contact.as_deref().map(Group::Contact),
+    ];
+    let mut keys = Vec::from_iter(own.into_iter().chain(governed.into_iter().flatten()).map(Group::key));
     if agent.instances.is_empty() {
         add_card(&mut keys, &agent.shown);
         keys.push(Group::Health(Health::Down).key());
@@ -140,7 +151,9 @@ pub(super) fn always_covering(condition: &Condition) -> Vec<Key> {
     let auth = |kind: &AuthKind| Group::Auth(*kind).key();
     match condition {
         Condition::Agent(id) => one(Group::Namespace(id.namespace())),
-        Condition::Namespace(name) => one(Group::Namespace(name)),
+        Condition::Namespace(names) => names.iter().map(|name| Group::Namespace(name).key()).collect(),
+        Condition::Owner(key) => one(Group::Owner(key)),
+        Condition::Contact(key) => one(Group::Contact(key)),
         Condition::Kind(kind) => one(Group::Kind(*kind)),
         Condition::Skill(key) => one(Group::Skill(key)),
         Condition::Tag(key) => one(Group::Tag(key)),
@@ -171,8 +184,7 @@ fn meeting(direction: Direction, wanted: &MediaType) -> Vec<Key> {
 
 /// Groups that together hold every agent that `caller` may see.
 pub(super) fn visible_to(caller: &Caller) -> Vec<Key> {
-    // No namespace has the empty name, so only a caller who belongs to all of them belongs to it.
-    if caller.belongs_to("") {
+    if caller.belongs_to_all() {
         return vec![Group::All.key()];
     }
     let own = caller.grants.iter().filter_map(|grant| grant.namespace.as_deref()).map(Group::Namespace);

@@ -76,9 +76,9 @@ impl Index {
         slots.filter_map(|slot| self.at(slot)).filter(is_from_there)
     }
 
-    /// How many agents `caller` may see.
+    /// How many listed agents `caller` may see.
     pub fn count(&self, caller: &Caller) -> usize {
-        self.intersection([group::visible_to(caller)]).len() as usize
+        self.intersection([group::visible_to(caller), vec![Group::Listed.key()]]).len() as usize
     }
 
     /// How many instances have a lease.
@@ -112,7 +112,8 @@ impl Index {
         }
         let conditions =
             filter.conditions().map(|condition| group::covering(condition, self.versions.keys()));
-        self.intersection(conditions.chain([group::visible_to(caller), vec![within.key()]]))
+        let listed = (!filter.reaches_unlisted()).then(|| vec![Group::Listed.key()]);
+        self.intersection(conditions.chain([group::visible_to(caller), vec![within.key()]]).chain(listed))
     }
 
     /// Those of `slots` that are in `group`.

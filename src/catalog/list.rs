@@ -20,6 +20,8 @@ pub struct Query {
     pub min_score: Option<f32>,
     /// Leaves out the results for `text` that are less likely to be the right one.
     pub min_confidence: Option<f32>,
+    /// In place of the query's own rotation, so that a conversation stays on one side of an agent's `traffic`.
+    pub turn: Option<u64>,
 }
 
 impl Query {
@@ -173,7 +175,7 @@ impl<'a> Lookup<'a> {
             && let Some(agent) = rest.next()
         {
             self.budget.spend(1)?;
-            seen.extend(self.caller.sees(agent).then(|| unscored(agent)));
+            seen.extend(self.query.filter.matches(agent, self.caller).then(|| unscored(agent)));
         }
         seen.drain(..skip.min(seen.len()));
         Ok(Page { total: self.state.agents.count(self.caller), ..self.page_of(seen, None, limit) })

@@ -19,7 +19,6 @@ mod ranked;
 mod resolve;
 mod skills;
 mod targets;
-mod version;
 mod waiters;
 
 use std::sync::Arc;

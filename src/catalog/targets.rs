@@ -11,7 +11,7 @@ use super::group::Group;
 use super::index::Slot;
 use super::list::matched_skills;
 use super::{Lookup, OverBudget, Query};
-use crate::model::{Agent, Endpoint, Instance, Rank};
+use crate::model::{Agent, Endpoint, Health, Instance, Rank, Traffic};
 use crate::search::{DocId, Ranking};
 
 /// An endpoint that may be handed out.
@@ -22,6 +22,7 @@ pub struct Target {
     /// The endpoint's position among those of the instance.
     pub position: usize,
     pub rank: Rank,
+    pub preference: Preference,
     /// Only for a text query.
     pub score: Option<f32>,
     /// Only for a text query. How likely its agent is the right one.
@@ -30,7 +31,27 @@ pub struct Target {
     pub matched_skills: Option<Vec<CompactString>>,
 }
 
+/// How an agent's owner wants one of its versions to be ranked among others in the same health. Best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Preference {
+    Usual,
+    /// The agent's `traffic` gives this turn to another version.
+    PassedOver,
+    Deprecated,
+}
+
+/// The order in which endpoints are handed out, before relevance and versions.
+pub type Tier = (Health, Preference, Rank);
+
+fn tier(rank: Rank, preference: Preference) -> Tier {
+    (rank.health(), preference, rank)
+}
+
 impl Target {
+    pub fn tier(&self) -> Tier {
+        tier(self.rank, self.preference)
+    }
+
     pub fn endpoint(&self) -> Endpoint<'_> {
         let endpoint = self.instance.endpoints().nth(self.position).expect("an instance never changes");
         Endpoint { rank: self.rank, ..endpoint }
@@ -44,8 +65,15 @@ struct Candidate<'a> {
     instance: &'a Arc<Instance>,
     position: usize,
     endpoint: Endpoint<'a>,
+    preference: Preference,
     score: Option<f32>,
     slot: Slot,
+}
+
+impl Candidate<'_> {
+    fn tier(&self) -> Tier {
+        tier(self.endpoint.rank, self.preference)
+    }
 }
 
 /// Where a query left off. Queries that share a cell only shuffle each other's turns.
@@ -75,6 +103,7 @@ impl<'a> Lookup<'a> {
             instance: chosen.instance.clone(),
             position: chosen.position,
             rank: chosen.endpoint.rank,
+            preference: chosen.preference,
             score: chosen.score,
             confidence: self.ranking.and_then(|ranking| ranking.confidence(chosen.score?)),
             matched_skills: self.ranking.map(|ranking| matched_skills(ranking, &chosen.instance.edition)),
@@ -96,7 +125,9 @@ impl<'a> Lookup<'a> {
         let candidates = agents.candidates(filter, self.caller, Group::Available);
         'ranks: for rank in Rank::ALIVE {
             // No agent further on has anything better than `rank`.
-            let good = |found: &[Candidate]| found.iter().filter(|it| it.endpoint.rank <= rank).count();
+            let good = |found: &[Candidate]| {
+                found.iter().filter(|it| it.tier() <= tier(rank, Preference::Usual)).count()
+            };
             let mut good_enough = good(found);
             let slots = agents.narrowed(&candidates, Group::Rank(rank));
             for slot in slots.range(start..).chain(slots.range(..start)) {
@@ -112,7 +143,7 @@ impl<'a> Lookup<'a> {
                 }
             }
         }
-        found.sort_by_key(|candidate| candidate.endpoint.rank);
+        found.sort_by_key(Candidate::tier);
         if let Some(first) = found.first() {
             let laps = laps + u64::from(first.slot < start);
             cell.store(laps << 32 | u64::from(first.slot + 1), Ordering::Relaxed);
@@ -142,7 +173,8 @@ impl<'a> Lookup<'a> {
                 // An instance whose own card does not answer the query is not offered.
                 self.gather(scored.agent, 0, |instance| score_of(instance).is_some(), turn / count, found);
                 found[before..].iter_mut().for_each(|own| own.score = score_of(own.instance));
-                best += found[before..].iter().filter(|own| own.endpoint.rank == scored.agent.rank).count();
+                let usual = tier(scored.agent.rank, Preference::Usual);
+                best += found[before..].iter().filter(|own| own.tier() == usual).count();
                 relevance.insert(&scored.agent.id, scored.score);
                 if best >= limit {
                     break;
@@ -153,13 +185,11 @@ impl<'a> Lookup<'a> {
             }
         }
         let relevance = |candidate: &Candidate| relevance[&candidate.agent.id];
-        found.sort_by(|a, b| {
-            a.endpoint.rank.cmp(&b.endpoint.rank).then(relevance(b).total_cmp(&relevance(a)))
-        });
+        found.sort_by(|a, b| a.tier().cmp(&b.tier()).then(relevance(b).total_cmp(&relevance(a))));
         Ok(())
     }
 
-    /// Adds one agent's endpoints: by health, then newest first, with equals moved on by `turn`, and each once.
+    /// Adds one agent's endpoints: by tier, then newest first, with equals moved on by `turn`, and each once.
     fn gather(
         &self,
         agent: &'a Arc<Agent>,
@@ -169,23 +199,47 @@ impl<'a> Lookup<'a> {
         found: &mut Vec<Candidate<'a>>,
     ) {
         let before = found.len();
-        let offered = agent.instances.iter().filter(|instance| instance.is_available() && wanted(instance));
+        let offered = agent
+            .instances
+            .iter()
+            .filter(|instance| instance.is_available() && agent.may_offer(instance) && wanted(instance));
         found.extend(offered.filter_map(|instance| {
             let (position, endpoint) = self.query.filter.numbered_endpoint_of(instance)?;
-            let candidate = Candidate { agent, instance, position, endpoint, score: None, slot };
-            (endpoint.rank != Rank::Down && !endpoint.is_withheld).then_some(candidate)
+            let preference =
+                agent.deprecation_of(&instance.edition).map_or(Preference::Usual, |_| Preference::Deprecated);
+            let candidate = Candidate { agent, instance, position, endpoint, preference, score: None, slot };
+            (endpoint.rank != Rank::Down && !endpoint.is_withheld && agent.may_be_at(endpoint.interface))
+                .then_some(candidate)
         }));
         if found.len() - before < 2 {
             return;
         }
         let mut own = found.split_off(before);
-        own.sort_by_key(|candidate| candidate.endpoint.rank);
+        if let Some(traffic) = &agent.record.governance().traffic {
+            share_out(traffic, &mut own, self.query.turn.unwrap_or(turn));
+        }
+        own.sort_by_key(Candidate::tier);
         let mut seen = HashSet::default();
         own.retain(|it| seen.insert((&it.endpoint.interface.url, &it.endpoint.interface.tenant)));
-        let standing = |it: &Candidate<'a>| (it.endpoint.rank, it.instance.edition.newness());
+        let standing = |it: &Candidate<'a>| (it.tier(), it.instance.edition.newness());
         for equals in own.chunk_by_mut(|a, b| standing(a) == standing(b)) {
             equals.rotate_left((turn % equals.len() as u64) as usize);
         }
         found.extend(own);
+    }
+}
+
+/// Draws one of the versions in the best health, and passes over the others.
+fn share_out(traffic: &Traffic, candidates: &mut [Candidate], turn: u64) {
+    let Some((health, preference, _)) = candidates.iter().map(Candidate::tier).min() else { return };
+    let is_best = |it: &Candidate| it.endpoint.rank.health() == health && it.preference == preference;
+    let editions = candidates.iter().filter(|it| is_best(it)).map(|it| &*it.instance.edition);
+    let Some(drawn) = traffic.draw(editions, turn).filter(|_| preference == Preference::Usual) else {
+        return;
+    };
+    for candidate in candidates.iter_mut().filter(|it| is_best(it)) {
+        if traffic.share_of(&candidate.instance.edition) != Some(drawn) {
+            candidate.preference = Preference::PassedOver;
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod amend;
 mod announce;
+mod audit;
 mod backup;
 mod call;
 mod client;
@@ -14,7 +15,9 @@ mod remove;
 mod show;
 mod token;
 mod transfer;
+mod usage;
 mod validate;
+mod webhook;
 
 use std::process::ExitCode;
 
@@ -57,6 +60,13 @@ enum Command {
     /// Make, list and revoke API tokens
     #[command(subcommand)]
     Token(token::Command),
+    /// Show who has resolved and called an agent in the last 30 days
+    Usage(usage::Args),
+    /// Show who changed what
+    Audit(audit::Args),
+    /// Add, list and remove webhooks
+    #[command(subcommand)]
+    Webhook(webhook::Command),
     #[command(flatten)]
     Live(announce::Command),
     #[command(flatten)]
@@ -103,6 +113,9 @@ impl Command {
             Self::Show(args) => args.run().await,
             Self::Remove(args) => args.run().await,
             Self::Token(command) => command.run().await,
+            Self::Usage(args) => args.run().await,
+            Self::Audit(args) => args.run().await,
+            Self::Webhook(command) => command.run().await,
             Self::Live(command) => command.run().await,
             Self::Transfer(command) => command.run().await,
             Self::Backup(command) => command.run().await,

@@ -125,6 +125,7 @@ impl Args {
             return self.format.print(reply, |source| {
                 items(&source["problems"])
                     .iter()
+                    .chain(items(&source["notices"]))
                     .for_each(|problem| output::note(format!("warning: {}", text(problem))));
                 output::line(format!(
                     "Crawled {} as the source {}:",

@@ -104,7 +104,6 @@ impl Authority {
     /// ANY gets one type only, as RFC 8482 allows.
     fn fill(
         &self,
-
         subject: Subject,
         asked: RecordType,
         response: &mut Response,
@@ -141,7 +140,6 @@ impl Authority {
     /// skill of any size costs the same, and takes more where they turn out to share their records.
     fn endpoints(
         &self,
-
         query: &mut Query,
         kind: RecordType,
         response: &mut Response,
@@ -152,15 +150,17 @@ impl Authority {
         loop {
             take_own_turns(query, kind, limit);
             let targets = agents.resolve(query, limit)?;
-            let best = targets.chunk_by(|a, b| a.rank.health() == b.rank.health()).next();
+            let best = targets
+                .chunk_by(|a, b| (a.rank.health(), a.preference) == (b.rank.health(), b.preference))
+                .next();
             let best = best.unwrap_or_default();
-            for target in best {
+            let is_last_try = best.len() < limit || limit == MOST_ENDPOINTS;
+            let added = best.iter().position(|target| {
                 records.add(target, response);
-                if response.is_full() {
-                    return Ok(());
-                }
-            }
-            if best.len() < limit || limit == MOST_ENDPOINTS {
+                response.is_full()
+            });
+            if added.is_some() || is_last_try {
+                agents.count_lookup(&best[..added.map_or(best.len(), |last| last + 1)]);
                 return Ok(());
             }
             limit = (limit * 4).min(MOST_ENDPOINTS);
@@ -171,6 +171,7 @@ impl Authority {
     fn aid(&self, query: &mut Query, response: &mut Response, agents: &PublicView) -> Result<(), OverBudget> {
         take_own_turns(query, RecordType::TXT, 1);
         if let Some(target) = agents.resolve(query, 1)?.first() {
+            agents.count_lookup(std::slice::from_ref(target));
             response
                 .answer(RecordType::TXT, &text::aid(target.agent.record.kind, &self.links.aid_url(target)));
         }

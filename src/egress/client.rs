@@ -143,13 +143,13 @@ pub fn uri_of(url: &Url) -> Result<http::Uri, Error> {
     text.parse().map_err(|error| Error::Invalid(format!("the address cannot be requested: {error}")))
 }
 
-fn default_headers(url: &Url) -> HeaderMap {
+pub(super) fn default_headers(url: &Url) -> HeaderMap {
     let fixed = [(header::USER_AGENT, USER_AGENT), (header::ACCEPT, "*/*")];
     let fixed = fixed.map(|(name, value)| (name, HeaderValue::from_static(value)));
     fixed.into_iter().chain(basic_auth(url).map(|value| (header::AUTHORIZATION, value))).collect()
 }
 
-fn web_host(url: &Url) -> Result<Host<&str>, Error> {
+pub(super) fn web_host(url: &Url) -> Result<Host<&str>, Error> {
     let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"));
     host.ok_or_else(|| Error::Invalid("the address is not an http or https URL".into()))
 }

@@ -38,7 +38,6 @@ pub enum Error {
 }
 
 impl Error {
-    #[cfg(test)]
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::Forbidden(_))
     }

@@ -1,6 +1,6 @@
 //! The ways out to addresses that users supply. A `Guard` judges and connects, a `Transport` pools its
 //! connections, and the `Client` of crawls and probes adds redirects, limits and the operator's credentials.
-//! The gateway's `StreamingClient` adds none of them.
+//! The gateway's `StreamingClient` and the `WebhookClient` add none of them.
 
 mod client;
 mod credentials;
@@ -21,16 +21,19 @@ mod streaming;
 mod tests;
 mod tls;
 mod transport;
+mod webhook;
 
 pub use client::{Client, uri_of};
 pub use credentials::secret_headers;
 pub use error::Error;
 pub use guard::Guard;
 pub use message::{Reply, Request};
+pub use policy::Policy;
 pub use retry::retry_after;
 pub use settings::Settings;
 pub use streaming::{EventReader, StreamingClient, read_body};
 pub use tls::{crypto_provider, read as read_setting_file, tls_builder};
 pub use transport::{Pool, Transport};
+pub use webhook::WebhookClient;
 
 const USER_AGENT: &str = concat!("callsign/", env!("CARGO_PKG_VERSION"));

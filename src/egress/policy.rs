@@ -76,6 +76,16 @@ impl Policy {
         self.hosts.iter().any(|pattern| pattern.matches(&Host::Domain(name)))
     }
 
+    /// Whether the host, as it is written, matches a host pattern or lies in a network.
+    pub fn names(&self, host: &Host) -> bool {
+        let holds = |ip: IpAddr| self.networks.iter().any(|network| network.contains(&ip.to_canonical()));
+        match host {
+            Host::Domain(name) => self.lists(name),
+            Host::Ipv4(ip) => holds((*ip).into()),
+            Host::Ipv6(ip) => holds((*ip).into()),
+        }
+    }
+
     fn add(&mut self, member: &str) -> Result<(), String> {
         if member.eq_ignore_ascii_case("default") {
             self.default = true;

@@ -35,8 +35,9 @@ async fn serve(app: SharedApp, request: HttpRequest, body: web::Payload) -> Http
 
 async fn serve_card(app: &SharedApp, request: &HttpRequest, base: &str) -> Result<HttpResponse, Failure> {
     let caller = request::admit(app, request).await?;
-    let card = app.gateway_card(&caller, &request::address(base)?).await?;
-    Ok(Document::new(&card::render(&card, http::asked_dialect(request)).card).respond_as_card(request))
+    let (card, deprecation) = app.gateway_card(&caller, &request::address(base)?).await?;
+    let document = Document::new(&card::render(&card, http::asked_dialect(request)).card);
+    Ok(http::with_deprecation(document.respond_as_card(request), deprecation.as_ref()))
 }
 
 async fn serve_call(

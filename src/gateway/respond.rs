@@ -11,6 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
 use crate::app::{Body, Failure, GatewayReply};
+use crate::http::with_deprecation;
 use crate::protocol::a2a::{self, Dialect, Envelope, Event, Method, Response, Version};
 use crate::protocol::sse;
 
@@ -22,7 +23,7 @@ const AGENT: header::HeaderName = header::HeaderName::from_static("callsign-agen
 type Events = LocalBoxStream<'static, Result<Event, a2a::Error>>;
 
 pub fn reply(envelope: Envelope, reply: Result<GatewayReply, Failure>) -> HttpResponse {
-    let GatewayReply { agent, extensions, body } = match reply {
+    let GatewayReply { agent, deprecation, extensions, body } = match reply {
         Ok(reply) => reply,
         Err(failed) => return failure(&envelope, &failed),
     };
@@ -34,12 +35,13 @@ pub fn reply(envelope: Envelope, reply: Result<GatewayReply, Failure>) -> HttpRe
             response.insert_header((a2a::OLD_EXTENSIONS_HEADER, extensions.as_bytes()));
         }
     }
-    match body {
+    let response = match body {
         Body::Response(answer) => {
             response.insert_header((header::CONTENT_TYPE, JSON)).body(envelope.response(&answer))
         }
         Body::Events(events) => event_stream(response, envelope, events),
-    }
+    };
+    with_deprecation(response, deprecation.as_deref())
 }
 
 /// Begins a stream whose agent has not answered yet, so that the caller gets keep-alives meanwhile.

@@ -10,11 +10,15 @@ use super::repair::{Candidates, Search};
 use super::{Outcome, Verdict};
 use crate::card::Binding;
 use crate::egress::Client;
-use crate::model::{Check, Endpoint, Instance, ProbeMode, ProbePolicy, Rank, Repair, interface_key, now};
+use crate::model::{
+    Check, Endpoint, Hosts, Instance, ProbeMode, ProbePolicy, Rank, Repair, interface_key, now,
+};
 use crate::protocol::a2a::CARD_PATH;
 
 pub(super) struct Examination<'a> {
     pub client: &'a Client,
+    /// The hosts that the agent's namespace allows.
+    pub hosts: Option<&'a Hosts>,
     pub instance: &'a Instance,
     pub endpoint: Endpoint<'a>,
     pub policy: &'a ProbePolicy,
@@ -27,6 +31,11 @@ impl Examination<'_> {
     /// The check, and what kept the probe from learning more.
     pub async fn run(&self) -> (Check, Option<Obstacle>) {
         let latest = self.instance.latest_check(&self.endpoint);
+        if !self.is_on_allowed_host() {
+            let outcome =
+                Outcome::new(Verdict::Down, "not probed: its host is not among the namespace's `hosts`");
+            return (self.check(outcome, latest.map_or(0, |latest| latest.failures)), None);
+        }
         let mut outcome = self.outcome(latest.as_ref()).await;
         if outcome.verdict == Verdict::Down
             && let Some(remedy) = self.remedy(&outcome)
@@ -35,6 +44,20 @@ impl Examination<'_> {
         }
         let obstacle = outcome.obstacle;
         (self.check(outcome, latest.map_or(0, |latest| latest.failures)), obstacle)
+    }
+
+    /// An address that awaits a repair is judged by the host that served the card, where the repair leads.
+    fn is_on_allowed_host(&self) -> bool {
+        let served_at = self
+            .instance
+            .record
+            .card
+            .base
+            .as_ref()
+            .filter(|_| self.candidates.is_some_and(|it| it.is_misplaced));
+        self.hosts.is_none_or(|hosts| {
+            hosts.allow(served_at.map_or(&self.endpoint.interface.url, |base| base.as_str()))
+        })
     }
 
     async fn outcome(&self, latest: Option<&Check>) -> Outcome {

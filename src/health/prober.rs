@@ -95,7 +95,6 @@ impl Prober {
 
     /// Has an instance probed ahead of its turn, whichever node's that is. However often this is called, an endpoint is
     /// asked at most once in two seconds.
-    #[allow(dead_code, reason = "the gateway is about to call it")]
     pub fn probe_soon(&self, agent: &AgentId, instance: &InstanceId) {
         let Some((_, instance)) = self.subject(&(agent.clone(), instance.clone(), 0)) else { return };
         for key in self.keys(agent, &instance) {
@@ -132,8 +131,9 @@ impl Prober {
     /// Makes due at once the interfaces that an event brought, returned to rotation, or put under another policy.
     fn plan_new(&self, event: &Event) {
         let Some(agent) = &event.after else { return };
-        let has_new_policy =
-            event.before.as_ref().is_some_and(|before| before.record.probe != agent.record.probe);
+        let has_new_policy = event.before.as_ref().is_some_and(|before| {
+            before.record.probe != agent.record.probe || before.hosts() != agent.hosts()
+        });
         let touched = if has_new_policy { agent.instances.iter().collect() } else { event.entered() };
         for instance in touched {
             let earlier = event.before.as_ref().and_then(|before| before.instance(instance.id()));
@@ -194,17 +194,16 @@ impl Prober {
             })
     }
 
-    /// The agent's policy, and the instance.
-    fn subject(&self, (agent, instance, _): &Key) -> Option<(Option<Arc<ProbePolicy>>, Arc<Instance>)> {
+    fn subject(&self, (agent, instance, _): &Key) -> Option<(Arc<Agent>, Arc<Instance>)> {
         let state = self.registry.catalog.snapshot();
         let agent = state.agents.get(agent.as_str())?;
-        Some((agent.record.probe.clone(), agent.instance(instance)?.clone()))
+        Some((agent.clone(), agent.instance(instance)?.clone()))
     }
 
     /// Probes one endpoint and records the result. Returns the time until the next probe, if there is to be one.
     async fn probe(&self, key: &Key) -> Option<Duration> {
-        let (policy, instance) = self.subject(key)?;
-        let policy = policy.as_deref().unwrap_or(&ProbePolicy::DEFAULT);
+        let (agent, instance) = self.subject(key)?;
+        let policy = agent.record.probe.as_deref().unwrap_or(&ProbePolicy::DEFAULT);
         let endpoint = instance.endpoints().nth(key.2).filter(|endpoint| self.is_probed(endpoint))?;
         let may_repair = self.registry.cluster.can_write(Format::V2);
         let candidates = may_repair.then(|| self.candidates(&instance, key.2));
@@ -216,8 +215,15 @@ impl Prober {
             instance.withhold(key.2, true);
         }
         let (timeout, candidates) = (policy.timeout.unwrap_or(self.timeout()), candidates.as_ref());
-        let examination =
-            Examination { client: &self.client, instance: &instance, endpoint, policy, timeout, candidates };
+        let examination = Examination {
+            client: &self.client,
+            hosts: agent.hosts(),
+            instance: &instance,
+            endpoint,
+            policy,
+            timeout,
+            candidates,
+        };
         let (mut check, obstacle) = examination.run().await;
         self.probes.fetch_add(1, Ordering::Relaxed);
 

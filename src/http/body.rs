@@ -91,10 +91,22 @@ pub async fn read_json<T: DeserializeOwned>(
     request: &HttpRequest,
     payload: web::Payload,
 ) -> Result<T, Problem> {
+    parse_json(request, &read_body(request, payload).await?)
+}
+
+/// An empty body counts as an empty object.
+pub async fn read_optional_json<T: DeserializeOwned>(
+    request: &HttpRequest,
+    payload: web::Payload,
+) -> Result<T, Problem> {
+    let body = read_body(request, payload).await?;
+    parse_json(request, if body.is_empty() { b"{}" } else { &body })
+}
+
+fn parse_json<T: DeserializeOwned>(request: &HttpRequest, body: &[u8]) -> Result<T, Problem> {
     let manual = if request.path().starts_with("/v1/") { " /docs describes the body." } else { "" };
     let refuse = |cause: String| Problem::new(Code::INVALID_BODY, format!("{cause}.{manual}"));
-    let body = read_body(request, payload).await?;
-    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(&body)
+    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(body)
         .map_err(|error| refuse(format!("The body is no JSON object: {error}")))?;
     serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(|error| {
         match error.path().to_string() {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod body;
+mod deprecation;
 mod document;
 mod metrics;
 mod origin;
@@ -12,7 +13,8 @@ mod response;
 mod routing;
 
 pub use admission::{Admin, Reader, SharedApp, Writer, admit, admit_token, bearer};
-pub use body::{BodyLimit, read_body, read_body_within, read_json};
+pub use body::{BodyLimit, read_body, read_body_within, read_json, read_optional_json};
+pub use deprecation::with_deprecation;
 pub use document::Document;
 pub use metrics::{MetricLabels, Metrics};
 pub use origin::check_origin;

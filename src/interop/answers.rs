@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::app::{App, Cursor, FilterName, Found, Query, Target, Weight};
 use crate::card::Skill;
-use crate::model::{Agent, AgentId, Caller, Code, Kind, Problem};
+use crate::model::{Agent, AgentId, Caller, Code, Kind, Problem, input_schema, now};
 use crate::views::{CardUrl, Resolved};
 
 pub type Arguments = Map<String, Value>;
@@ -17,6 +17,9 @@ pub const DEFAULT_RESULTS: usize = 10;
 pub const SKILLS_PER_PAGE: usize = 50;
 const SKILLS_IN_SUMMARY: usize = 5;
 const ITEMS_IN_LIST: usize = 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// A page of tools ends with the one that takes their schemas past this many bytes.
+const SCHEMA_BYTES: usize = 32 << 10;
 
 /// A search or a resolution, as it was asked for.
 pub struct Lookup {
@@ -78,41 +81,76 @@ impl Lookup {
 
     pub async fn search(self, app: &App, caller: &Arc<Caller>) -> Result<Value, Problem> {
         let page = app.list(caller, &self.query, self.cursor.as_ref(), self.limit).await?;
-        let public_url = app.public_url.clone();
+        let (public_url, caller) = (app.public_url.clone(), caller.clone());
         app.compute(page.items.weight(), move || {
-            let agents = Vec::from_iter(page.items.iter().map(|found| self.summary(found, &public_url)));
+            let agents =
+                Vec::from_iter(page.items.iter().map(|found| self.summary(found, &caller, &public_url)));
             let next = page.next.map(|cursor| cursor.to_string());
             without_nulls(json!({"agents": agents, "total": page.total, "nextCursor": next}))
         })
         .await
     }
 
-    pub async fn resolve(&self, app: &App, caller: &Arc<Caller>) -> Result<Value, Problem> {
+    async fn resolve(&self, app: &App, caller: &Arc<Caller>, wait: Duration) -> Result<Value, Problem> {
         let endpoint = |target: &Target| {
             let mut endpoint = json!(Resolved::new(target, &app.public_url, &app.gateway_urls));
             endpoint["id"] = json!(target.agent.id);
+            endpoint["kind"] = json!(target.agent.record.kind);
             if let Some(skills) = endpoint.get_mut("matchedSkills").and_then(Value::as_array_mut) {
+                skills.retain(|skill| caller.may_use_tool(&target.agent, skill.as_str().unwrap_or_default()));
                 skills.truncate(SKILLS_IN_SUMMARY);
             }
             endpoint
         };
-        let targets = app.resolve(caller, &self.query, self.limit, Duration::ZERO).await?;
+        let targets = app.resolve(caller, &self.query, self.limit, wait).await?;
         Ok(json!({"endpoints": Vec::from_iter(targets.iter().map(endpoint))}))
     }
 
-    fn summary(&self, Found { agent, score, matched_skills, .. }: &Found, public_url: &str) -> Value {
+    fn summary(
+        &self,
+        Found { agent, score, matched_skills, .. }: &Found,
+        caller: &Caller,
+        public_url: &str,
+    ) -> Value {
         let others =
             agent.shown.card.skills.iter().map(|skill| &skill.id).filter(|id| !matched_skills.contains(id));
-        let skills = matched_skills.iter().chain(others).take(SKILLS_IN_SUMMARY);
+        let skills = matched_skills
+            .iter()
+            .chain(others)
+            .filter(|id| caller.may_use_tool(agent, id))
+            .take(SKILLS_IN_SUMMARY);
         let serving = agent.instances.iter().filter(|instance| instance.is_available());
         let endpoint =
             serving.filter_map(|instance| self.query.filter.endpoint_of(instance)).min_by_key(|e| e.rank);
-        let mut summary = basics(agent, public_url, 200);
+        let mut summary = basics(agent, caller, public_url, 200);
         summary["skills"] = skills.map(|id| clip(id, 100)).collect();
         summary["url"] = json!(endpoint.map(|endpoint| &endpoint.interface.url));
         summary["score"] = json!(score.map(|score| (f64::from(score) * 100.0).round() / 100.0));
         without_nulls(summary)
     }
+}
+
+/// Endpoints to call. An id or a task may lead to an MCP server, as it does in a search. Filters alone lead to one only
+/// where no A2A agent fits, since callers that know no `kind` expect A2A.
+pub async fn resolve(app: &App, caller: &Arc<Caller>, mut arguments: Arguments) -> Result<Value, Problem> {
+    let wait = arguments.remove("wait").filter(|wait| !wait.is_null() && *wait != "");
+    let wait = wait
+        .map(|wait| wait_within(&wait.as_str().map_or_else(|| wait.to_string(), Into::into), LONGEST_WAIT));
+    let (lookup, wait) = (Lookup::read(&arguments)?, wait.transpose()?.unwrap_or_default());
+    let is_by_filters = lookup.query.text.is_none() && !lookup.query.filter.has(FilterName::Agent);
+    if is_by_filters
+        && let Ok(found) = Lookup::read(&arguments)?.for_a2a()?.resolve(app, caller, Duration::ZERO).await
+    {
+        return Ok(found);
+    }
+    lookup.resolve(app, caller, wait).await
+}
+
+/// Reads `wait`, which is seconds or a duration such as `30s`. One that is too long is shortened.
+pub fn wait_within(text: &str, most: Duration) -> Result<Duration, Problem> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let wait = seconds.or_else(|| humantime::parse_duration(text).ok()).map(|wait| wait.min(most));
+    wait.ok_or_else(|| Problem::invalid("wait", text, "give a number of seconds, such as 30"))
 }
 
 /// One agent, with a page of its skills.
@@ -135,12 +173,17 @@ pub async fn detail(app: &App, caller: &Arc<Caller>, arguments: &Arguments) -> R
     };
     let agent = app.agent(caller, &id);
     let agent = agent.map_err(|_| Problem::not_found(format_args!("agent {id}"), "Search for its id."))?;
-    let public_url = app.public_url.clone();
-    app.compute(agent.weight(), move || describe(&agent, offset, &public_url)).await
+    let (public_url, gateway, caller) = (app.public_url.clone(), app.gateway_urls.clone(), caller.clone());
+    app.compute(agent.weight(), move || {
+        let mut detail = describe(&agent, &caller, offset, &public_url);
+        detail["gatewayUrl"] = json!(gateway.of(&agent.id));
+        without_nulls(detail)
+    })
+    .await
 }
 
 /// `offset` is the position of the first skill to show.
-fn describe(agent: &Agent, offset: usize, public_url: &str) -> Value {
+fn describe(agent: &Agent, caller: &Caller, offset: usize, public_url: &str) -> Value {
     let card = &agent.shown.card;
     let instances = agent.instances.iter().take(ITEMS_IN_LIST).map(|instance| {
         let endpoint = instance.best_endpoint();
@@ -154,19 +197,27 @@ fn describe(agent: &Agent, offset: usize, public_url: &str) -> Value {
             "protocolVersion": endpoint.map(|endpoint| endpoint.protocol_version()),
         })
     });
-    let next = offset.saturating_add(SKILLS_PER_PAGE);
-    let mut detail = basics(agent, public_url, 2000);
+    let usable = Vec::from_iter(card.skills.iter().filter(|skill| caller.may_use_tool(agent, &skill.id)));
+    let mut bytes = 0;
+    let page = usable.iter().skip(offset).take(SKILLS_PER_PAGE).map_while(|own| {
+        let (has_room, schema) = (bytes < SCHEMA_BYTES, input_schema(card, &own.id));
+        bytes += schema.map_or(0, |schema| schema.to_string().len());
+        has_room.then(|| skill(own, schema))
+    });
+    let page = Vec::from_iter(page);
+    let next = offset.saturating_add(page.len());
+    let mut detail = basics(agent, caller, public_url, 2000);
     detail["provider"] = json!(card.provider.as_ref().map(|provider| clip(&provider.organization, 100)));
     detail["documentationUrl"] = json!(card.documentation_url);
     detail["authRequirements"] =
         card.auth_requirements().iter().take(ITEMS_IN_LIST).map(|it| json!(it)).collect();
-    detail["skills"] = card.skills.iter().skip(offset).take(SKILLS_PER_PAGE).map(skill).collect();
-    detail["nextSkillOffset"] = json!((next < card.skills.len()).then_some(next));
+    detail["skills"] = page.into();
+    detail["nextSkillOffset"] = json!((next < usable.len()).then_some(next));
     detail["instances"] = instances.collect();
-    without_nulls(detail)
+    detail
 }
 
-fn basics(agent: &Agent, public_url: &str, description_chars: usize) -> Value {
+fn basics(agent: &Agent, caller: &Caller, public_url: &str, description_chars: usize) -> Value {
     let card = &agent.shown.card;
     json!({
         "id": agent.id,
@@ -177,23 +228,27 @@ fn basics(agent: &Agent, public_url: &str, description_chars: usize) -> Value {
         "health": agent.health(),
         "drained": agent.is_drained().then_some(true),
         "auth": agent.shown.auth,
-        "skillCount": card.skills.len(),
+        "owner": agent.owner(),
+        "standing": agent.bar(),
+        "deprecation": agent.deprecation_of(&agent.shown).map(|it| it.notice(&agent.id, now())),
+        "skillCount": card.skills.iter().filter(|skill| caller.may_use_tool(agent, &skill.id)).count(),
         "cardUrl": CardUrl { public_url, agent: &agent.id, instance: None },
     })
 }
 
-fn skill(skill: &Skill) -> Value {
+fn skill(skill: &Skill, input_schema: Option<&Value>) -> Value {
     let some = |texts: Vec<String>| Some(texts).filter(|texts| !texts.is_empty());
     without_nulls(json!({
         "id": skill.id,
         "name": clip(&skill.name, 100),
         "description": clip(&skill.description, 300),
+        "inputSchema": input_schema,
         "tags": some(skill.tags.iter().take(10).map(|tag| clip(tag, 50)).collect()),
         "examples": some(skill.examples.iter().take(2).map(|example| clip(example, 200)).collect()),
     }))
 }
 
-fn unknown(name: &str, known: &str) -> Problem {
+pub fn unknown(name: &str, known: &str) -> Problem {
     Problem::new(Code::UNKNOWN_PARAMETER, format!("{:?} is no argument here. Use {known}.", clip(name, 80)))
 }
 

@@ -5,7 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, CardRecord, Edition, Health, Instance, Instances, Overlay, ProbePolicy, Rank, Time};
+use super::{
+    AgentId, CardRecord, Claims, Edition, Governance, Health, Instance, Instances, Overlay, ProbePolicy,
+    Rank, Review, Time,
+};
 use crate::card::{Card, Skill};
 
 words! {
@@ -33,6 +36,9 @@ pub struct AgentRecord {
     pub probe: Option<Arc<ProbePolicy>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overlay: Option<Arc<Overlay>>,
+    /// Read it with [`Self::governance`], and change it with [`Self::govern`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub governance: Option<Arc<Governance>>,
     /// The card that it goes on showing while it has no instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_card: Option<Arc<CardRecord>>,
@@ -43,12 +49,23 @@ pub struct AgentRecord {
 impl AgentRecord {
     /// `edition` with what the agent lays over all its cards.
     pub fn amend(&self, edition: &Arc<Edition>) -> Arc<Edition> {
-        edition.amend(|by| by.overlay.clone_from(&self.overlay))
+        let review = self.governance().review.as_ref();
+        let substitute = review.and_then(|review| review.substitute(&self.claims_digest(edition)).cloned());
+        edition.amend(|by| (by.overlay, by.substitute) = (self.overlay.clone(), substitute))
+    }
+
+    /// The digest of what `edition` claims under this record's overlay.
+    pub fn claims_digest(&self, edition: &Edition) -> String {
+        if edition.amendments().and_then(|by| by.overlay.as_ref()) == self.overlay.as_ref() {
+            return edition.claims_digest().into();
+        }
+        Claims::of(edition, self.overlay.as_deref()).digest()
     }
 
     /// Whether [`Self::amend`] gives the same for both.
     fn amends_like(&self, other: &Self) -> bool {
         self.overlay == other.overlay
+            && Review::serves_like(self.governance().review.as_ref(), other.governance().review.as_ref())
     }
 }
 
@@ -139,12 +156,23 @@ impl Agent {
         self.foremost().map_or_else(|| Card::clone(&self.shown.card), |instance| instance.served_card())
     }
 
-    /// The card for a client that is about to call. It passes over a newer version that is drained.
-    pub fn card_to_call(&self) -> Card {
-        let leaders = self.instances.leaders();
+    /// The instance for a client that is about to call. It passes over a newer version that is drained or deprecated.
+    pub fn instance_to_call(&self) -> Option<&Arc<Instance>> {
+        let mut leaders = self.instances.leaders();
+        if self.record.governance().deprecation.is_some() {
+            let current =
+                |own: &&Arc<Instance>| own.is_available() && self.deprecation_of(&own.edition).is_none();
+            leaders = Some(Vec::from_iter(self.instances.iter().filter(current)))
+                .filter(|it| !it.is_empty())
+                .unwrap_or(leaders);
+        }
         let newest = leaders.iter().find(|instance| instance.is_available());
-        let best = newest.and_then(|newest| best_like(&leaders, newest));
-        best.map_or_else(|| self.served_card(), |instance| instance.served_card())
+        newest.and_then(|newest| best_like(&leaders, newest)).or_else(|| self.foremost())
+    }
+
+    /// The card of [`Self::instance_to_call`].
+    pub fn card_to_call(&self) -> Card {
+        self.instance_to_call().map_or_else(|| self.served_card(), |instance| instance.served_card())
     }
 
     /// Whether it has instances, and all of them are out of rotation.

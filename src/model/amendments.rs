@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Edition, EndpointUrl, Overlay, Repair, is_same_socket, serving_base};
+use super::{Claims, Edition, EndpointUrl, Overlay, Repair, is_same_socket, serving_base};
 use crate::card::signature::{SignatureReport, SignatureStatus};
 use crate::card::{Card, Interface, Warning, is_loopback};
 
@@ -13,6 +13,8 @@ use crate::card::{Card, Interface, Warning, is_loopback};
 pub struct Amendments {
     /// The agent's.
     pub overlay: Option<Arc<Overlay>>,
+    /// The agent's approved claims, while those of this card are not.
+    pub substitute: Option<Arc<Claims>>,
     /// The instance's.
     pub endpoint: Option<EndpointUrl>,
     /// The instance's, by the interface's position.
@@ -58,6 +60,11 @@ impl Edition {
         if let Some(overlay) = &by.overlay {
             overlay.apply(&mut card);
         }
+        if let Some(approved) = &by.substitute {
+            approved.replace_in(&mut card);
+            // Warnings quote the card.
+            warnings.clear();
+        }
         if let Some(endpoint) = &by.endpoint {
             endpoint.apply(&mut card.interfaces);
         }
@@ -96,7 +103,7 @@ impl Edition {
         let Some((url, card_url)) = self.unsettled_address(at) else { return false };
         // The reader has put the source's host in the place of a listen-all address.
         let was_listen_all = url.host() == card_url.host()
-            && self.warnings.iter().any(|warning| warning.code == "listen_address");
+            && self.original().warnings.iter().any(|warning| warning.code == "listen_address");
         if was_listen_all {
             !url.as_str().starts_with(&serving_base(card_url)) || !is_same_socket(&url, card_url)
         } else {
@@ -127,7 +134,7 @@ fn signature(original: &Edition, amended: &Card) -> SignatureReport {
         return original.signature.clone();
     }
     let detail = if original.card.interfaces == amended.interfaces {
-        "the signature is valid, but does not cover the agent's overlay"
+        "the signature is valid, but does not cover the agent's overlay or its approved claims"
     } else {
         "the signature is valid, but does not cover the endpoint that is handed out in place of the card's"
     };

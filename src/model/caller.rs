@@ -60,6 +60,10 @@ impl Caller {
         })
     }
 
+    pub fn belongs_to_all(&self) -> bool {
+        self.has(Role::Writer, None)
+    }
+
     /// Where its agents go unless it names a namespace: the only one that it may write to, or else `default`.
     pub fn home_namespace(&self) -> &str {
         let writable = self.grants.iter().filter(|grant| grant.role >= Role::Writer);
@@ -68,7 +72,29 @@ impl Caller {
     }
 
     pub fn sees(&self, agent: &Agent) -> bool {
-        agent.record.visibility == Visibility::Public || self.belongs_to(agent.id.namespace())
+        let is_public = agent.record.visibility == Visibility::Public && agent.bar().is_none();
+        is_public || self.belongs_to(agent.id.namespace())
+    }
+
+    /// Whether the agent is in overviews that the caller gets without naming anything, such as the status page.
+    pub fn oversees(&self, agent: &Agent) -> bool {
+        self.sees(agent) && (agent.is_listed() || self.belongs_to(agent.id.namespace()))
+    }
+
+    /// Refuses unless it belongs to `namespace`. `what` is the thing that it asked for.
+    pub fn require_membership(&self, namespace: &str, what: &str) -> Result<(), Problem> {
+        if self.belongs_to(namespace) {
+            return Ok(());
+        }
+        Err(self.refusal(format!("{what} needs a token of the namespace {namespace}.")))
+    }
+
+    /// Refuses unless it is an admin of all namespaces.
+    pub fn require_unbound_admin(&self) -> Result<(), Problem> {
+        if self.has(Role::Admin, None) {
+            return Ok(());
+        }
+        Err(self.refusal("This needs a token with the role admin in all namespaces.".into()))
     }
 
     /// Refuses unless it has `role` in at least one namespace.
@@ -94,7 +120,7 @@ impl Caller {
         )))
     }
 
-    fn refusal(&self, detail: String) -> Problem {
+    pub fn refusal(&self, detail: String) -> Problem {
         if self.is_anonymous() { Problem::needs_token(detail) } else { Problem::new(Code::FORBIDDEN, detail) }
     }
 }

@@ -59,12 +59,16 @@ words! {
         Reaped = "reaped",
         Visibility = "visibility",
         Deleted = "deleted",
+        Approved = "approved",
+        Rejected = "rejected",
+        Blocked = "blocked",
+        Unblocked = "unblocked",
     }
 }
 
 impl Reason {
     /// Reads a stored reason. One that a later release added counts as an update.
-    fn or_updated<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    pub(super) fn or_updated<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(CompactString::deserialize(deserializer)?.parse().unwrap_or(Self::Updated))
     }
 }
@@ -194,22 +198,4 @@ pub struct PastCardRecord {
     pub replica: bool,
     /// The agent's visibility when the card came. Release 0.1.0 did not note it, and ignores it.
     pub visibility: Option<super::Visibility>,
-}
-
-/// Who changed what.
-#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct AuditEntry {
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Time,
-    /// The token or the signed-in person.
-    #[schema(example = "token deploy (3fa85f6457174562)")]
-    pub actor: String,
-    #[serde(deserialize_with = "Reason::or_updated")]
-    pub action: Reason,
-    /// `agent ID`, `source ID URL` or `token ID NAME`.
-    #[schema(example = "agent default/order-desk")]
-    pub subject: String,
-    pub namespace: Option<String>,
-    /// The instances that the change touched.
-    pub instances: Vec<String>,
 }

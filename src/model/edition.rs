@@ -40,6 +40,8 @@ pub struct Edition {
     pub size: usize,
     /// Its number in the search index, once it is there.
     pub document: OnceLock<u64>,
+    /// See [`Self::claims_digest`].
+    pub(super) claims_digest: OnceLock<Box<str>>,
     /// Present where `card` differs from the one that was read. See [`Self::amend`].
     pub(super) amended: Option<Box<Amended>>,
 }
@@ -76,6 +78,7 @@ impl Edition {
             tag_keys: keys(card.skills.iter().flat_map(|skill| &skill.tags)),
             size,
             document: OnceLock::new(),
+            claims_digest: OnceLock::new(),
             amended: None,
             card: Arc::new(card),
         }

@@ -92,7 +92,9 @@ impl Need {
             | Reason::Reaped
             | Reason::Visibility
             | Reason::Deleted => Format::V1,
-            Reason::Crashed => Format::V2,
+            Reason::Crashed | Reason::Approved | Reason::Rejected | Reason::Blocked | Reason::Unblocked => {
+                Format::V2
+            }
         };
         self.note(true, since, reason.as_str());
     }
@@ -107,11 +109,13 @@ impl Need {
             identifier: _,
             probe,
             overlay,
+            governance,
             last_card: _,
             unknown: _,
         } = record;
         self.note(probe.is_some(), Format::V2, "probe");
         self.note(overlay.is_some(), Format::V2, "overlay");
+        self.note(governance.is_some(), Format::V2, "governance");
     }
 
     fn instance(&mut self, record: &InstanceRecord) {

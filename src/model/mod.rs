@@ -42,11 +42,14 @@ pub(crate) use words;
 mod address;
 mod agent;
 mod amendments;
+mod applied_set;
+mod audit;
 mod caller;
 mod change;
 mod edition;
 mod feedback;
 mod format;
+mod governance;
 mod health;
 mod identity;
 mod instance;
@@ -60,14 +63,20 @@ mod problem;
 mod record;
 mod source;
 mod tool;
+mod usage;
+mod version_range;
+mod webhook;
 
 pub use address::*;
 pub use agent::*;
+pub use applied_set::*;
+pub use audit::*;
 pub use caller::*;
 pub use change::*;
 pub use edition::*;
 pub use feedback::*;
 pub use format::*;
+pub use governance::*;
 pub use health::*;
 pub use identity::*;
 pub use instance::*;
@@ -81,6 +90,9 @@ pub use problem::*;
 pub use record::*;
 pub use source::*;
 pub use tool::*;
+pub use usage::*;
+pub use version_range::*;
+pub use webhook::*;
 
 use std::time::Duration;
 
@@ -104,6 +116,12 @@ pub fn duration_within(text: &str, least: Duration, most: Duration) -> Result<Du
     humantime::parse_duration(text).ok().filter(|duration| (least..=most).contains(duration)).ok_or_else(
         || format!("use a duration with a unit, such as 30s, from {} to {}", words(least), words(most)),
     )
+}
+
+/// Reads a time as RFC 3339 has it, or a date, which stands for its start in UTC.
+pub fn time_or_date(text: &str) -> Option<Time> {
+    let date = || Some(text.parse::<chrono::NaiveDate>().ok()?.and_time(chrono::NaiveTime::MIN).and_utc());
+    text.parse().ok().or_else(date)
 }
 
 /// Reads the length of a lease or of an interval.

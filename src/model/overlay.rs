@@ -67,7 +67,7 @@ impl Overlay {
         self.skills.iter().any(|skill| skill.id == id)
     }
 
-    pub(super) fn apply(&self, card: &mut Card) {
+    pub fn apply(&self, card: &mut Card) {
         if let Some(description) = &self.description {
             card.description.clone_from(description);
         }

@@ -3,7 +3,12 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::{AgentRecord, Code, Overlay, ProbeMode, ProbePolicy, Problem, Visibility};
+use compact_str::CompactString;
+
+use super::{
+    AgentRecord, Callers, Code, Deprecation, Kind, Overlay, ProbeMode, ProbePolicy, Problem, ToolCallers,
+    Traffic, Visibility, check_line,
+};
 
 /// What a patch does to one field.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,6 +50,18 @@ impl<T> Update<T> {
     }
 }
 
+impl<T: serde::Serialize> Update<T> {
+    fn summary(&self, field: &str) -> Option<String> {
+        match self {
+            Self::Keep => None,
+            Self::Clear => Some(format!("{field} removed")),
+            Self::Set(value) => {
+                Some(format!("{field} {:.500}", serde_json::to_string(value).unwrap_or_default()))
+            }
+        }
+    }
+}
+
 /// `null` clears a field. With `#[serde(default)]` on the field, leaving it out keeps it.
 impl<'de, T: serde::Deserialize<'de>> serde::Deserialize<'de> for Update<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -58,6 +75,12 @@ pub struct AgentPatch {
     pub visibility: Option<Visibility>,
     pub probe: Update<ProbePolicy>,
     pub overlay: Update<Overlay>,
+    pub owner: Update<CompactString>,
+    pub contact: Update<CompactString>,
+    pub callers: Update<Callers>,
+    pub tool_callers: Update<ToolCallers>,
+    pub deprecation: Update<Deprecation>,
+    pub traffic: Update<Traffic>,
 }
 
 impl AgentPatch {
@@ -67,17 +90,66 @@ impl AgentPatch {
         Self { probe: Update::Set(policy), ..Self::default() }
     }
 
-    pub fn check(&self) -> Result<(), Problem> {
+    /// `kind` is that of the agent.
+    pub fn check(&self, kind: Kind) -> Result<(), Problem> {
         if *self == Self::default() {
             let detail = "Give a field to change, such as `visibility`, `probe` or `overlay`.";
             return Err(Problem::new(Code::INVALID_BODY, detail));
         }
         self.probe.check("probe", ProbePolicy::check)?;
-        self.overlay.check("overlay", Overlay::check)
+        self.overlay.check("overlay", Overlay::check)?;
+        self.owner.check("owner", |owner| check_line(owner))?;
+        self.contact.check("contact", |contact| check_line(contact))?;
+        self.callers.check("callers", Callers::check)?;
+        self.tool_callers.check("toolCallers", |tools| match kind {
+            Kind::Mcp => tools.check(),
+            Kind::A2a => Err("it is for MCP servers; give an A2A agent `callers`".into()),
+        })?;
+        self.deprecation.check("deprecation", Deprecation::check)?;
+        self.traffic.check("traffic", Traffic::check)
+    }
+
+    /// The fields that it sets, with their values, for the audit trail.
+    pub fn summary(&self) -> String {
+        let fields = [
+            self.visibility.map(|visibility| format!("visibility {visibility}")),
+            self.probe.summary("probe"),
+            self.overlay.summary("overlay"),
+            self.owner.summary("owner"),
+            self.contact.summary("contact"),
+            self.callers.summary("callers"),
+            self.tool_callers.summary("toolCallers"),
+            self.deprecation.summary("deprecation"),
+            self.traffic.summary("traffic"),
+        ];
+        Vec::from_iter(fields.into_iter().flatten()).join("; ")
     }
 
     pub fn apply(self, record: &mut AgentRecord) {
-        let Self { visibility, probe, overlay } = self;
+        let Self {
+            visibility,
+            probe,
+            overlay,
+            owner,
+            contact,
+            callers,
+            tool_callers,
+            mut deprecation,
+            traffic,
+        } = self;
+        record.govern(|own| {
+            if let (Update::Set(new), Some(old)) = (&mut deprecation, &own.deprecation)
+                && new.version == old.version
+            {
+                new.since = old.since;
+            }
+            owner.apply(&mut own.owner);
+            contact.apply(&mut own.contact);
+            callers.apply(&mut own.callers);
+            tool_callers.apply(&mut own.tool_callers);
+            deprecation.apply(&mut own.deprecation);
+            traffic.apply(&mut own.traffic);
+        });
         record.visibility = visibility.unwrap_or(record.visibility);
         probe.apply(&mut record.probe);
         overlay.apply(&mut record.overlay);

@@ -25,6 +25,8 @@ impl Code {
     pub const KIND_CONFLICT: Self = Self("kind_conflict", 409);
     pub const NO_LEASE: Self = Self("no_lease", 409);
     pub const OLDER_NODE: Self = Self("older_node", 409);
+    pub const STALE_REVIEW: Self = Self("stale_review", 409);
+    pub const TOO_MANY_REVIEWS: Self = Self("too_many_reviews", 409);
     pub const REVISION_GONE: Self = Self("revision_gone", 410);
     pub const TOO_LARGE: Self = Self("too_large", 413);
     pub const CRAWL_FAILED: Self = Self("crawl_failed", 422);
@@ -77,6 +79,13 @@ impl Problem {
 
     pub fn no_instance(agent: impl Display, instance: &str) -> Self {
         Self::not_found(format_args!("instance {instance:?} of {agent}"), "Register it with POST /v1/agents.")
+    }
+
+    pub fn no_namespace(name: &str) -> Self {
+        Self::not_found(
+            format_args!("record of the namespace {name:?}"),
+            "GET /v1/namespaces lists the records.",
+        )
     }
 
     pub fn no_source(id: &str) -> Self {

@@ -13,12 +13,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Format, UnknownFields};
+use super::{
+    AppliedSet, Block, FeedbackRecord, Format, NamespaceRecord, NamespaceSweep, ServiceRecord, UnknownFields,
+    Webhook,
+};
 
 const KINDS: &[RecordKind] = &[
+    RecordKind::of::<AppliedSet>(),
+    RecordKind::of::<Block>(),
+    RecordKind::of::<FeedbackRecord>(),
+    RecordKind::of::<NamespaceRecord>(),
+    RecordKind::of::<NamespaceSweep>(),
     RecordKind::of::<PrivateName>(),
-    RecordKind::of::<super::ServiceRecord>(),
-    RecordKind::of::<super::FeedbackRecord>(),
+    RecordKind::of::<ServiceRecord>(),
+    RecordKind::of::<Webhook>(),
 ];
 
 /// A struct that is stored as a JSON object under an id.

@@ -12,3 +12,11 @@ pub fn input_schema<'a>(card: &'a Card, tool: &str) -> Option<&'a Value> {
     let extension = card.capabilities.extensions.iter().find(|extension| extension.uri == MCP_EXTENSION)?;
     extension.params.as_ref()?["inputSchemas"].get(tool)
 }
+
+/// Drops the schemas of the tools that are not among the card's skills.
+pub fn retain_input_schemas(card: &mut Card) {
+    let own = card.capabilities.extensions.iter_mut().filter(|extension| extension.uri == MCP_EXTENSION);
+    for schemas in own.filter_map(|it| it.params.as_mut()?.get_mut("inputSchemas")?.as_object_mut()) {
+        schemas.retain(|tool, _| card.skills.iter().any(|skill| skill.id == tool));
+    }
+}

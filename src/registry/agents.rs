@@ -1,5 +1,6 @@
 //! What callers do to agents and their instances.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,6 +62,8 @@ pub struct Registered {
     pub is_new: bool,
     pub revision: Revision,
     pub warnings: Vec<Warning>,
+    /// The agent with this write in it.
+    pub state: Arc<Agent>,
 }
 
 impl Registry {
@@ -94,15 +97,17 @@ impl Registry {
                 crawled: None,
                 replaces: None,
             };
-            Ok((agent, instance, placement.apply(draft)?, draft.revision))
+            let placed = placement.apply(draft)?;
+            let state = draft.agent(agent.as_str()).ok_or_else(|| Problem::no_agent(&agent))?;
+            Ok((state, instance, placed, draft.revision))
         };
-        let (agent, instance, placed, revision) = self.write(Some(caller), rule).await?;
+        let (state, instance, placed, revision) = self.write(Some(caller), rule).await?;
         let mut warnings = edition.warnings.clone();
         if let Some((previous, replica)) = placed.follows {
             warnings
                 .extend(history::diff(&previous.original().card, &edition.original().card, replica).warnings);
         }
-        Ok(Registered { agent, instance, is_new: placed.is_new, revision, warnings })
+        Ok(Registered { agent: state.id.clone(), instance, is_new: placed.is_new, revision, warnings, state })
     }
 
     /// Returns the length of the lease.
@@ -184,11 +189,20 @@ impl Registry {
 
     pub async fn patch(&self, caller: &Caller, id: AgentId, patch: AgentPatch) -> Result<(), Problem> {
         self.edit_agent(caller, id, move |draft, agent| {
-            patch.check()?;
-            let changed = agent.edited(|record| patch.apply(record));
+            patch.check(agent.record.kind)?;
+            let (mut patched, summary) = (agent.record.clone(), patch.summary());
+            patch.apply(&mut patched);
+            if patched.overlay != agent.record.overlay {
+                let mut cards = HashSet::new();
+                let editions = agent.editions().filter(|edition| cards.insert(&edition.record.digest));
+                let digests = editions.map(|edition| patched.claims_digest(edition));
+                let review = draft.reviewed(&agent.id, Some(agent), agent.review(), digests)?;
+                patched.govern(|own| own.review = review);
+            }
+            let changed = agent.edited(|record| *record = patched);
             let is_visibility = changed.record.visibility != agent.record.visibility;
             let reason = if is_visibility { Reason::Visibility } else { Reason::Updated };
-            draft.set_agent(reason, &agent.id, Some(changed), None);
+            draft.explained(Some(summary), |draft| draft.set_agent(reason, &agent.id, Some(changed), None));
             Ok(())
         })
         .await

@@ -23,6 +23,8 @@ pub struct Draft<'a> {
     /// The newest format that all running nodes read.
     writable: Format,
     actor: Option<CompactString>,
+    /// For the audit entries that are being made.
+    detail: Option<String>,
     pub(super) changes: Vec<PendingChange>,
     /// For each change, its event if it concerns an agent.
     events: Vec<Option<Arc<Event>>>,
@@ -43,6 +45,7 @@ impl<'a> Draft<'a> {
             writable,
             records: state.records.clone(),
             actor: None,
+            detail: None,
             changes: Vec::new(),
             events: Vec::new(),
             agents: HashMap::new(),
@@ -65,7 +68,7 @@ impl<'a> Draft<'a> {
                 .find(|need| need.format > self.writable)
                 .map_or(Ok(value), |need| Err(need.refusal(self.writable)))
         });
-        self.actor = outer;
+        (self.actor, self.detail) = (outer, None);
         if outcome.is_err() {
             self.records = records;
             self.renewed.truncate(renewed);
@@ -82,6 +85,18 @@ impl<'a> Draft<'a> {
                 .collect();
         }
         outcome
+    }
+
+    /// Runs `change`, whose audit entries get `detail`.
+    pub fn explained(&mut self, detail: Option<String>, change: impl FnOnce(&mut Self)) {
+        self.detail = detail;
+        change(self);
+        self.detail = None;
+    }
+
+    /// The agents of a namespace that this batch has changed.
+    pub fn changed_in(&self, namespace: &str) -> Vec<AgentId> {
+        self.agents.keys().filter(|id| id.namespace() == namespace).cloned().collect()
     }
 
     pub fn agent(&self, id: &str) -> Option<Arc<Agent>> {
@@ -209,6 +224,18 @@ impl<'a> Draft<'a> {
         );
     }
 
+    /// As [`Self::set_record`], for a record that the audit trail shows as a decision about an agent.
+    pub fn set_record_about<T: Record>(&mut self, id: &AgentId, action: Reason, record: Option<&T>) {
+        let (earlier, audit) = (
+            self.changes.len(),
+            self.audit(action, || format!("agent {id}"), Some(id.namespace()), Vec::new()),
+        );
+        self.set_record(id.as_str(), record);
+        if let Some(change) = self.changes.get_mut(earlier) {
+            change.audit = audit;
+        }
+    }
+
     /// Deletes the rows of an agent, a source or a token that was set aside. `subject` has no `after`.
     pub fn discard(&mut self, subject: Subject, name: String, namespace: Option<&str>) {
         let audit = self.audit(Reason::Deleted, || name, namespace, Vec::new());
@@ -276,6 +303,7 @@ impl<'a> Draft<'a> {
             subject: subject(),
             namespace: namespace.map(Into::into),
             instances,
+            detail: self.detail.clone(),
         })
     }
 

@@ -7,6 +7,9 @@ use super::Registry;
 use crate::card::{self, Card, Diff};
 use crate::model::{Agent, Caller, Code, Edition, PastCardRecord, Problem, Role, Time, Visibility};
 
+/// A page ends with the card that takes it past this many bytes.
+const PAGE_BYTES: usize = 1 << 20;
+
 pub struct PastCard {
     pub edition: Arc<Edition>,
     pub at: Time,
@@ -15,42 +18,85 @@ pub struct PastCard {
 }
 
 impl Registry {
-    /// The cards of the agent that `caller` may see, newest first.
-    pub async fn card_history(&self, caller: &Caller, agent: &Agent) -> Result<Vec<PastCard>, Problem> {
+    /// The cards of the agent that `caller` may see, newest first, from the one after the position `before` on.
+    /// Also returns the position of the last, if the page ended early because its cards are large.
+    pub async fn card_history(
+        &self,
+        caller: &Caller,
+        agent: &Arc<Agent>,
+        before: Option<i64>,
+    ) -> Result<(Vec<PastCard>, Option<i64>), Problem> {
         let records = self.visible_cards(caller, agent).await?;
-        let cards =
-            self.store.cards(records.iter().map(|record| record.card.digest.as_str()).collect()).await?;
-        let editions: HashMap<&str, Arc<Edition>> = records
-            .iter()
-            .filter_map(|record| {
-                Some((record.card.digest.as_str(), Arc::new(self.stored_edition(&record.card, &cards).ok()?)))
-            })
-            .collect();
-        let history = records.iter().filter_map(|record| {
-            let edition = editions.get(record.card.digest.as_str())?.clone();
-            let since = record.previous.as_ref().and_then(|digest| {
-                Some((
-                    digest.clone(),
-                    diff(&editions.get(digest.as_str())?.card, &edition.card, record.replica),
-                ))
+        let known: HashMap<&str, &PastCardRecord> =
+            records.iter().map(|(_, past)| (past.card.digest.as_str(), past)).collect();
+        let rest =
+            Vec::from_iter(records.iter().filter(|(seq, _)| before.is_none_or(|before| *seq < before)));
+        let (mut history, mut bytes) = (Vec::new(), 0);
+        for (at, (seq, past)) in rest.iter().enumerate() {
+            let previous = past.previous.as_deref().and_then(|digest| known.get(digest).copied());
+            let Some(entry) = self.past_card(caller, agent, past, previous).await? else { continue };
+            bytes += entry.edition.size;
+            history.push(entry);
+            if bytes >= PAGE_BYTES && at + 1 < rest.len() {
+                return Ok((history, Some(*seq)));
+            }
+        }
+        Ok((history, None))
+    }
+
+    /// `None` for a card that is lost, or that a review keeps from `caller`. Cards are read on the pool.
+    async fn past_card(
+        &self,
+        caller: &Caller,
+        agent: &Arc<Agent>,
+        past: &PastCardRecord,
+        previous: Option<&PastCardRecord>,
+    ) -> Result<Option<PastCard>, Problem> {
+        let digests = [past].into_iter().chain(previous).map(|past| past.card.digest.as_str());
+        let cards = self.store.cards(digests.collect()).await?;
+        let (past, previous, pinned) = (past.clone(), previous.cloned(), self.pinned_keys.clone());
+        let (agent, caller) = (agent.clone(), caller.clone());
+        let compare = move || {
+            let read = |past: &PastCardRecord| {
+                let edition =
+                    Edition::read(past.card.clone(), cards.get(&past.card.digest)?, &pinned).ok()?;
+                is_cleared(&caller, &agent, &edition, Some(past.at)).then_some(edition)
+            };
+            let edition = read(&past)?;
+            let since = previous.as_ref().and_then(read).map(|previous| {
+                (previous.record.digest.clone(), diff(&previous.card, &edition.card, past.replica))
             });
-            Some(PastCard { edition, at: record.at, since })
-        });
-        Ok(history.collect())
+            Some(PastCard { edition: Arc::new(edition), at: past.at, since })
+        };
+        self.catalog.pool.run(compare).await
     }
 
     /// The bytes of one of the agent's cards, as they were received.
-    pub async fn original(&self, caller: &Caller, agent: &Agent, digest: &str) -> Result<Vec<u8>, Problem> {
+    pub async fn original(
+        &self,
+        caller: &Caller,
+        agent: &Arc<Agent>,
+        digest: &str,
+    ) -> Result<Vec<u8>, Problem> {
         let missing = || {
             let remedy = format!("GET /v1/agents/{}/revisions lists the ones that are kept.", agent.id);
             Problem::not_found(format_args!("revision {digest:?} of {}", agent.id), &remedy)
         };
-        let running = agent.editions().map(|edition| edition.record.clone());
-        let earlier = self.visible_cards(caller, agent).await?.into_iter().map(|past| past.card);
-        let record = running.chain(earlier).find(|record| record.digest == digest).ok_or_else(missing)?;
+        let running = agent.editions().map(|edition| (edition.record.clone(), None));
+        let earlier =
+            self.visible_cards(caller, agent).await?.into_iter().map(|(_, past)| (past.card, Some(past.at)));
+        let (record, at) =
+            earlier.chain(running).find(|(record, _)| record.digest == digest).ok_or_else(missing)?;
         let bytes = self.store.cards([digest].into()).await?.remove(digest).ok_or_else(missing)?;
-        let holds_secret =
-            card::read(&bytes, record.base.as_deref()).map_or(true, |reading| reading.holds_secret);
+        let (own, reader) = (agent.clone(), caller.clone());
+        let judge = move || {
+            let holds_secret = card::read(&bytes, record.base.as_deref()).map_or(true, |it| it.holds_secret);
+            let is_withheld = own.review().is_some()
+                && !Edition::read(record, &bytes, &[])
+                    .is_ok_and(|edition| is_cleared(&reader, &own, &edition, at));
+            (!is_withheld).then_some((bytes, holds_secret))
+        };
+        let (bytes, holds_secret) = self.catalog.pool.run(judge).await?.ok_or_else(missing)?;
         if holds_secret && !caller.has(Role::Writer, Some(agent.id.namespace())) {
             let detail = "This card's original may hold a secret, so only its namespace's writers get it. \
                           The agent's .well-known/agent-card.json has the card without it.";
@@ -63,7 +109,11 @@ impl Registry {
     }
 
     /// Outside its namespace, an agent's history has only the cards that it has shown while public.
-    async fn visible_cards(&self, caller: &Caller, agent: &Agent) -> Result<Vec<PastCardRecord>, Problem> {
+    async fn visible_cards(
+        &self,
+        caller: &Caller,
+        agent: &Agent,
+    ) -> Result<Vec<(i64, PastCardRecord)>, Problem> {
         let mut cards = self.store.past_cards(&agent.id).await?;
         if !caller.belongs_to(agent.id.namespace()) {
             let has_unmarked = cards.iter().any(|(_, past)| past.visibility.is_none());
@@ -80,8 +130,14 @@ impl Registry {
                 .collect();
             cards.retain(|(_, past)| shown.contains(&past.card.digest) || agent.has_card(&past.card.digest));
         }
-        Ok(cards.into_iter().map(|(_, past)| past).collect())
+        Ok(cards)
     }
+}
+
+/// Whether no review keeps the card, which first came `at` that time, from `caller`.
+fn is_cleared(caller: &Caller, agent: &Agent, edition: &Edition, at: Option<Time>) -> bool {
+    caller.belongs_to(agent.id.namespace())
+        || agent.review().is_none_or(|review| review.clears(&agent.record, edition, at))
 }
 
 /// A further `replica` adds its address and takes none away.

@@ -4,6 +4,7 @@
 //! under the store's lock, and commits them together.
 
 mod agents;
+mod applied_sets;
 mod cluster;
 mod draft;
 mod feedback;
@@ -11,16 +12,19 @@ mod follow;
 mod health;
 mod history;
 mod kubernetes;
+mod namespaces;
 mod naming;
 mod observations;
 mod placement;
 mod pulse;
+mod review;
 mod set_aside;
 mod sources;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod vectors;
+mod webhooks;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -35,8 +39,10 @@ use url::Url;
 pub use agents::{Registered, Registration};
 pub use history::PastCard;
 pub use kubernetes::{ServiceChange, ServiceEndpoint};
+pub use review::Verdict;
 pub use sources::Crawled;
 pub use vectors::StoredVectors;
+pub use webhooks::WebhookSettings;
 
 use crate::access::Keyring;
 use crate::card::signature::{FetchedKeys, Jwk};
@@ -60,6 +66,8 @@ pub struct Registry {
     pub is_probing: AtomicBool,
     /// Where this node discovers Kubernetes Services, if it does.
     pub watched: OnceLock<WatchedNamespaces>,
+    /// The setting `review`.
+    pub reviews_by_default: AtomicBool,
     /// Keys whose signatures on cards are trusted.
     pub pinned_keys: Vec<Jwk>,
     /// How many changes the feed can go back.
@@ -93,6 +101,7 @@ impl Registry {
             cluster: cluster::Cluster::default(),
             is_probing: false.into(),
             watched: OnceLock::new(),
+            reviews_by_default: false.into(),
             pinned_keys,
             history,
             queue,
@@ -194,5 +203,20 @@ impl Registry {
         self.queue.send(job).await.map_err(|_| failure())?;
         // A batch that fails drops its jobs.
         receiver.await.unwrap_or_else(|_| Err(failure()))
+    }
+
+    /// Runs `rule` in one commit after another, until it returns that it is done.
+    async fn write_until_done(
+        &self,
+        actor: Option<&Caller>,
+        rule: impl Fn(&mut Draft) -> Result<bool, Problem> + Send + Sync + 'static,
+    ) -> Result<(), Problem> {
+        let rule = Arc::new(rule);
+        loop {
+            let rule = rule.clone();
+            if self.write(actor, move |draft| rule(draft)).await? {
+                return Ok(());
+            }
+        }
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::naming::Provenance;
 use super::{Draft, Submission};
 use crate::model::{
-    Agent, AgentId, AgentPatch, AgentRecord, Check, Code, Edition, EndpointUrl, Instance, InstanceId,
-    InstanceRecord, Labels, Owner, PastCardRecord, PrivateName, ProbeMode, Problem, Reason, ServiceId,
-    Subject, UnknownFields, Visibility,
+    Agent, AgentId, AgentPatch, AgentRecord, Block, Check, Code, Edition, EndpointUrl, Instance, InstanceId,
+    InstanceRecord, Labels, NamespaceRecord, Owner, PastCardRecord, PrivateName, ProbeMode, Problem, Reason,
+    ServiceId, Subject, UnknownFields, Visibility,
 };
 use crate::store::NewCard;
 
@@ -76,6 +76,10 @@ impl Placement<'_> {
         if let Some(mode) = self.probe {
             AgentPatch::of_mode(&record, mode).apply(&mut record);
         }
+        check_hosts(&self.agent, &record, offered)?;
+        let digest = std::iter::once_with(|| record.claims_digest(&edition));
+        let review = draft.reviewed(&self.agent, agent, record.governance().review.as_ref(), digest)?;
+        record.govern(|own| own.review = review);
         let edition = record.amend(&edition);
         let instance = InstanceRecord {
             id: self.instance.clone(),
@@ -115,6 +119,15 @@ impl Placement<'_> {
 
     /// The record of an agent that is not in the catalog. If its name has a past, that is settled here.
     fn first_record(&self, draft: &mut Draft) -> AgentRecord {
+        let namespace = draft.record::<NamespaceRecord>(self.agent.namespace()).cloned().unwrap_or_default();
+        let mut record = self.ungoverned_record(draft, namespace.visibility.unwrap_or(Visibility::Public));
+        let block = draft.record::<Block>(self.agent.as_str()).cloned();
+        record.govern(|own| (own.inherited, own.block) = (namespace.inherited(), block));
+        record
+    }
+
+    /// `usual` is the visibility of a new agent that names none.
+    fn ungoverned_record(&self, draft: &mut Draft, usual: Visibility) -> AgentRecord {
         let (id, set_aside) = (&self.agent, &draft.registry.set_aside);
         if let Some(record) = set_aside.agent_record(id) {
             let is_private = [Some(record.visibility), self.visibility].contains(&Some(Visibility::Private));
@@ -122,7 +135,7 @@ impl Placement<'_> {
             return AgentRecord { kind: self.card.edition.kind(), visibility, ..record };
         }
         let visibility = match (draft.may_have_been_private(id), &self.crawled) {
-            (false, _) => self.visibility.unwrap_or(Visibility::Public),
+            (false, _) => self.visibility.unwrap_or(usual),
             (true, None) => self.visibility.unwrap_or(Visibility::Private),
             // A source's setting may be older than the change that made its agent private.
             (true, Some(_)) => Visibility::Private,
@@ -139,6 +152,7 @@ impl Placement<'_> {
             identifier: from.and_then(|from| from.identifier).map(Into::into),
             probe: None,
             overlay: None,
+            governance: None,
             last_card: None,
             unknown: UnknownFields::default(),
         }
@@ -162,6 +176,18 @@ impl Placement<'_> {
         }
         Ok(())
     }
+}
+
+/// Refuses a card that puts the agent on a host which its namespace does not allow. A repair leads to where the card
+/// was served, so for an address that awaits one, that host counts.
+fn check_hosts(id: &AgentId, record: &AgentRecord, edition: &Edition) -> Result<(), Problem> {
+    let Some(hosts) = record.governance().inherited.as_ref().and_then(|it| it.hosts.as_ref()) else {
+        return Ok(());
+    };
+    edition.card.interfaces.iter().enumerate().try_for_each(|(at, interface)| {
+        let served_at = edition.record.base.as_ref().filter(|_| edition.is_misplaced(at));
+        hosts.check(id.namespace(), served_at.map_or(&interface.url, |base| base.as_str()))
+    })
 }
 
 /// A repair points to where the card was served, so it ends when the card comes from elsewhere.

@@ -1,15 +1,14 @@
 //! Sources, and the instances that their crawls keep up to date.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use super::agents::check_place;
 use super::naming::{self, Provenance};
 use super::placement::{Placement, other_visibility};
 use super::{Draft, Registry, Submission};
 use crate::model::{
-    Agent, AgentId, AgentPatch, Caller, Instance, InstanceId, Owner, Problem, Reason, Referral, Role,
-    Schedule, SourceId, SourceRecord, Subject, Visibility,
+    Agent, AgentId, AgentPatch, Caller, Instance, InstanceId, NamespaceRecord, Owner, Problem, Reason,
+    Referral, Role, Schedule, SourceId, SourceRecord, Subject, Visibility,
 };
 
 /// Instances that one commit removes. Other writes get their turn before the next ones.
@@ -37,6 +36,13 @@ impl Registry {
                 .map_err(|remedy| Problem::invalid("schedule", text, remedy)),
             None => Ok(()),
         }
+    }
+
+    /// Refuses an address on a host that the namespace does not allow.
+    pub fn check_host(&self, namespace: &str, address: &str) -> Result<(), Problem> {
+        let state = self.catalog.snapshot();
+        let hosts = state.records.get::<NamespaceRecord>(namespace).and_then(|it| it.hosts.as_ref());
+        hosts.map_or(Ok(()), |hosts| hosts.check(namespace, address))
     }
 
     pub fn holdings(&self, source: &str) -> Holdings {
@@ -151,21 +157,6 @@ impl Registry {
             Ok(true)
         };
         self.write_until_done(Some(caller), rule).await
-    }
-
-    /// Runs `rule` in one commit after another, until it returns that it is done.
-    async fn write_until_done(
-        &self,
-        actor: Option<&Caller>,
-        rule: impl Fn(&mut Draft) -> Result<bool, Problem> + Send + Sync + 'static,
-    ) -> Result<(), Problem> {
-        let rule = Arc::new(rule);
-        loop {
-            let rule = rule.clone();
-            if self.write(actor, move |draft| rule(draft)).await? {
-                return Ok(());
-            }
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::catalog::{FilterName, Query};
-use crate::model::{AgentId, Code, Instance, Problem, check_label, fold};
+use crate::model::{Agent, AgentId, Caller, Code, Instance, Kind, Problem, check_label, fold};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -46,6 +46,15 @@ impl Address {
 
     pub(super) fn named_skill(&self) -> Option<&str> {
         if let Subject::Skill { skill, .. } = &self.subject { Some(skill) } else { None }
+    }
+
+    /// False for the URL of a skill that is a tool which `caller` may not use.
+    pub(super) fn is_open_to(&self, caller: &Caller, agent: &Agent) -> bool {
+        let Some(wanted) = self.named_skill().filter(|_| agent.record.kind == Kind::Mcp).map(fold) else {
+            return true;
+        };
+        let mut tools = agent.skills().filter(|tool| fold(&tool.id) == wanted || fold(&tool.name) == wanted);
+        tools.any(|tool| caller.may_use_tool(agent, &tool.id))
     }
 
     pub(super) fn query(&self) -> Result<Query, Problem> {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use futures_util::{StreamExt, stream};
+use rmcp::model::CallToolResult;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::chain::Chain;
@@ -15,10 +17,13 @@ use super::link::{Answer, Delivery, Fault, Link, agent_error};
 use super::progress::{Progress, settle};
 use super::record::Record;
 use super::routing::{Reach, no_instance};
+use super::toolbox::{self, Toolbox, Unclear};
 use super::upstream::Upstream;
-use super::{Address, Body, CallerHeaders, Failure, Relay, Reply, Request};
+use super::{Address, Body, CallerHeaders, Failure, Relay, Reply, Request, mcp_client};
 use crate::model::{Caller, Code, Problem};
-use crate::protocol::a2a::{self, Call, ErrorKind, Event, Method, Response, Start, Unreadable, Version};
+use crate::protocol::a2a::{
+    self, Call, ErrorKind, Event, Message, Method, Part, Response, Role, Start, Unreadable, Version,
+};
 
 /// The most instances that one call is offered to.
 const MAX_ATTEMPTS: usize = 16;
@@ -37,10 +42,11 @@ pub struct Job<'a> {
     chain: Chain,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every call ends in the large variant")]
 pub enum Started {
     Answered(Reply),
     Streaming(Box<Progress>),
+    /// An MCP server's result, or why none of its tools was called.
+    Tool(Arc<Link>, Result<CallToolResult, Unclear>),
 }
 
 impl Relay {
@@ -48,11 +54,16 @@ impl Relay {
     pub async fn call(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Result<Reply, Failure> {
         let Request { address, mut call, version, headers } = request;
         let mut record = Record::begin(self.clone(), caller.clone(), address, call.method());
-        let started = match Job::new(self, caller, &record.address, &mut call, version, &headers) {
-            Ok(job) => job.run(&mut call, &mut record.upstream).await,
-            Err(failure) => Err(failure),
-        };
-        match started {
+        match self.start(&mut record, &mut call, version, &headers).await {
+            Ok(Started::Tool(link, outcome)) => {
+                record.end_tool(outcome.as_ref().ok());
+                let context = sent_message(&call).and_then(|message| message.context_id.clone());
+                let answer = toolbox::answer(outcome, context);
+                Ok(link.reply(match call.method().streams() {
+                    true => Body::Events(stream::iter([Ok(answer)]).boxed()),
+                    false => Body::Response(Response::Event(answer)),
+                }))
+            }
             Ok(Started::Streaming(progress)) => Ok(streamed(progress, record, history_length(&call))),
             Ok(Started::Answered(reply)) => {
                 record.end(None);
@@ -63,6 +74,44 @@ impl Relay {
                 Err(failure)
             }
         }
+    }
+
+    /// Calls a tool of the MCP server at `address`, by the route that a message to that address takes.
+    pub async fn call_tool(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        address: Address,
+        (tool, arguments): (&str, Value),
+        headers: &CallerHeaders,
+    ) -> Result<CallToolResult, Failure> {
+        let part = Part::data(&json!({"tool": tool, "arguments": arguments}));
+        let mut call = Call::Send(Message::new(Role::User, vec![part]).into());
+        let mut record = Record::begin(self.clone(), caller.clone(), address, call.method());
+        let outcome = match self.start(&mut record, &mut call, Version::V1, headers).await {
+            Ok(Started::Tool(_, Ok(result))) => Ok(result),
+            Ok(Started::Tool(_, Err(Unclear::Asks(text) | Unclear::Wrong(text)))) => {
+                Err(ErrorKind::InvalidParams.because(text).into())
+            }
+            Ok(_) => Err(ErrorKind::UnsupportedOperation.because("That is no MCP server.").into()),
+            Err(failure) => Err(failure),
+        };
+        match &outcome {
+            Ok(result) => record.end_tool(Some(result)),
+            Err(failure) => record.end(Some(failure)),
+        }
+        outcome
+    }
+
+    async fn start(
+        self: &Arc<Self>,
+        record: &mut Record,
+        call: &mut Call,
+        version: Version,
+        headers: &CallerHeaders,
+    ) -> Result<Started, Failure> {
+        Job::new(self, &record.caller, &record.address, call, version, headers)?
+            .run(call, &mut record.upstream)
+            .await
     }
 }
 
@@ -154,6 +203,11 @@ impl<'a> Job<'a> {
     async fn deliver(&self, upstream: &Arc<Upstream>, call: &mut Call) -> Result<Started, Fault> {
         let mut link = self.link(upstream, call)?;
         let response = match call {
+            Call::Send(request) | Call::Stream(request) if upstream.mcp_revision.is_some() => {
+                // A server knows no contexts, and the caller's comes back as it was given.
+                request.message.context_id.clone_from(&self.presented.chosen_context);
+                return Box::pin(self.use_tool(Arc::new(link), &request.message)).await;
+            }
             Call::Send(request) | Call::Stream(request) => {
                 let start = if request.message.task_id.is_some() { Start::FollowUp } else { Start::NewTask };
                 let waits = !request.configuration.return_immediately;
@@ -190,6 +244,23 @@ impl<'a> Job<'a> {
         };
         Ok(Started::Answered(answered(link, response, history_length(call))))
     }
+}
+
+impl Job<'_> {
+    async fn use_tool(&self, link: Arc<Link>, message: &Message) -> Result<Started, Fault> {
+        let server = self.relay.catalog.agent(link.agent(), self.caller).map_err(Failure::from)?;
+        let (edition, only) = (&link.permit.upstream.edition, self.address.named_skill());
+        let read = Toolbox { server: &server, edition, caller: self.caller, only }.read(message);
+        let outcome = match read {
+            Ok(params) => Ok(mcp_client::call_tool(link.clone(), params).await?),
+            Err(unclear) => Err(unclear),
+        };
+        Ok(Started::Tool(link, outcome))
+    }
+}
+
+fn sent_message(call: &Call) -> Option<&Message> {
+    if let Call::Send(request) | Call::Stream(request) = call { Some(&request.message) } else { None }
 }
 
 /// Sends a message by the method that the instance takes, which is not always the caller's or the card's.
@@ -267,11 +338,11 @@ fn answered(mut link: Link, mut response: Response, history_length: Option<u32>)
         task.limit_history(history_length);
     }
     link.wrap(&mut response);
-    Reply { agent: link.agent().clone(), extensions: link.extensions, body: Body::Response(response) }
+    link.reply(Body::Response(response))
 }
 
 fn streamed(progress: Box<Progress>, record: Record, history_length: Option<u32>) -> Reply {
-    let (agent, extensions) = (progress.link.agent().clone(), progress.link.extensions.clone());
+    let head = progress.link.reply(Body::Events(stream::empty().boxed()));
     let events = stream::unfold(Some((progress, record)), move |state| async move {
         let (mut progress, mut record) = state?;
         match progress.next().await {
@@ -293,5 +364,5 @@ fn streamed(progress: Box<Progress>, record: Record, history_length: Option<u32>
             }
         }
     });
-    Reply { agent, extensions, body: Body::Events(events.boxed()) }
+    Reply { body: Body::Events(events.boxed()), ..head }
 }

@@ -6,10 +6,11 @@ use http::header::AUTHORIZATION;
 use super::call::Job;
 use super::headers::{Carrier, TOKEN_HEADER, carrier};
 use super::routing::{Member, members};
+use super::toolbox::describe_tools;
 use super::upstream::Upstream;
 use super::{Address, Failure, Relay, parse_aside};
 use crate::card::{self, Binding, Card, Grant, Interface, Mechanism, Requirement, Scheme, Security};
-use crate::model::{Agent, Caller, Problem, Visibility, fold};
+use crate::model::{Agent, Caller, Claims, Deprecation, Kind, Problem, Visibility, fold};
 use crate::protocol::Json;
 use crate::protocol::a2a::{Dialect, Version};
 
@@ -18,17 +19,31 @@ const OWN_SCHEME: &str = "callsign";
 
 impl Relay {
     /// The card of the instance that new work would go to. It does not change from one request to the next.
-    pub async fn card(&self, caller: &Caller, address: &Address) -> Result<Card, Problem> {
+    /// With it comes the deprecation of that instance's version.
+    pub async fn card(
+        &self,
+        caller: &Caller,
+        address: &Address,
+    ) -> Result<(Card, Option<Deprecation>), Problem> {
         let agents = self.agents(caller, address).await?;
         let best = members(&agents, address)?.into_iter().min_by_key(|Member { agent, instance }| {
-            (self.check_caller(caller, agent).is_err(), !instance.is_available(), instance.rank)
+            let is_out = !instance.is_available() || !agent.may_offer(instance);
+            let is_deprecated = agent.deprecation_of(&instance.edition).is_some();
+            (
+                self.check_caller(caller, agent).is_err(),
+                is_out,
+                instance.rank.health(),
+                is_deprecated,
+                instance.rank,
+            )
         });
         Ok(match best {
             Some(Member { agent, instance }) => {
-                let upstream = self.upstream(&agent.id, &instance);
-                self.rebuilt(instance.served_card(), caller, address, &agent, upstream.as_deref())
+                let upstream = self.upstream(&agent, &instance);
+                let card = self.rebuilt(instance.served_card(), caller, address, &agent, upstream.as_deref());
+                (card, agent.deprecation_of(&instance.edition).cloned())
             }
-            None => self.rebuilt(agents[0].served_card(), caller, address, &agents[0], None),
+            None => (self.rebuilt(agents[0].served_card(), caller, address, &agents[0], None), None),
         })
     }
 
@@ -52,6 +67,9 @@ impl Relay {
         if let Some(wanted) = address.named_skill().map(fold) {
             card.skills.retain(|skill| fold(&skill.id) == wanted || fold(&skill.name) == wanted);
         }
+        if agent.record.kind == Kind::Mcp {
+            describe_tools(&mut card, agent, caller);
+        }
         let is_stored = upstream.is_some_and(|upstream| upstream.credential(caller).is_some());
         if is_stored || address.named_skill().is_some() {
             card.security = None;
@@ -73,10 +91,15 @@ impl Job<'_> {
         let (id, url) = (&upstream.owner.agent, upstream.url.clone());
         let reading =
             parse_aside(card.as_str().len(), move || card::read(card.as_str().as_bytes(), Some(&url))).await;
-        let card = reading
+        let mut card = reading
             .map_err(|_| Failure::invalid_reply(id, "answered with an extended card that is no card"))?
             .card;
         let agent = self.relay.catalog.agent(id, self.caller)?;
+        // No reviewer has seen an extended card, so it may claim no more than the one that is served.
+        let is_reviewed = agent.review().is_some() && !self.caller.belongs_to(id.namespace());
+        if is_reviewed {
+            Claims::in_card(Card::clone(&upstream.edition.card)).replace_in(&mut card);
+        }
         let card = self.relay.rebuilt(card, self.caller, self.address, &agent, Some(upstream));
         let form = if version == Version::V1 { card::Dialect::V1 } else { card::Dialect::V03 };
         Ok(Json::from(&card::render(&card, form).card))

@@ -49,6 +49,11 @@ impl CallerHeaders {
         }
     }
 
+    /// Drops all that a card could ask for, for a caller that did not choose the agent itself.
+    pub fn without_credentials(self) -> Self {
+        Self { others: Vec::new(), query: String::new(), ..self }
+    }
+
     fn add_baggage(&mut self, baggage: &str) {
         for member in baggage.split(',').map(str::trim).filter(|member| !member.is_empty()) {
             match member.split_once('=').filter(|(key, _)| key.trim() == chain::NAME) {

@@ -13,7 +13,7 @@ use super::failure::Outcome;
 use super::headers::{EXTENSIONS, OLD_EXTENSIONS};
 use super::ids::{Mapping, Owner};
 use super::limits::Permit;
-use super::{Failure, parse_aside};
+use super::{Body, Failure, Reply, parse_aside};
 use crate::egress::{self, EventReader};
 use crate::model::AgentId;
 use crate::protocol::a2a::{self, Call, ErrorKind, Ids, Method, Outbound, Response, Unreadable};
@@ -71,6 +71,16 @@ impl Link {
         &self.permit.upstream.owner.agent
     }
 
+    /// A reply from this instance.
+    pub fn reply(&self, body: Body) -> Reply {
+        let Permit { relay, upstream, .. } = &self.permit;
+        let state = relay.catalog.snapshot();
+        let deprecation =
+            state.agents.get(self.agent().as_str()).and_then(|it| it.deprecation_of(&upstream.edition));
+        let (agent, extensions) = (self.agent().clone(), self.extensions.clone());
+        Reply { agent, deprecation: deprecation.cloned().map(Box::new), extensions, body }
+    }
+
     /// Turns the instance's ids into the caller's.
     pub fn wrap(&mut self, object: &mut impl Ids) {
         self.mapping.wrap(object, &self.permit.relay.signer, &self.permit.upstream.owner);
@@ -98,9 +108,17 @@ impl Link {
             let failure = ErrorKind::UnsupportedOperation.because(message).into();
             return Err(Fault { failure, delivery: Delivery::Declined });
         }
+        if upstream.mcp_revision.is_some() {
+            let message = format!(
+                "{} is an MCP server. It answers each message at once, and has no tasks.",
+                self.agent()
+            );
+            let failure = ErrorKind::UnsupportedOperation.because(message).into();
+            return Err(Fault { failure, delivery: Delivery::Declined });
+        }
         let id = compact_str::ToCompactString::to_compact_string(&fastrand::u64(..));
         let (head, body) = self
-            .send(call.write(upstream.dialect, upstream.tenant.as_deref(), &id), method)
+            .send(call.write(upstream.dialect, upstream.tenant.as_deref(), &id), self.request_headers(method))
             .await?
             .into_parts();
         let (settings, status) = (&self.permit.relay.settings, head.status.as_u16());
@@ -116,18 +134,28 @@ impl Link {
         {
             return Ok(Answer::Events(Box::new(EventReader::new(body, settings.event_limit, settings.idle))));
         }
-        let body = egress::read_body(body, settings.body_limit, settings.idle).await;
-        let body = body.map_err(|error| match error {
+        self.read(method, status, self.read_body(body).await?).await.map(Answer::Response)
+    }
+
+    pub async fn read_body(&self, body: Incoming) -> Result<Bytes, Fault> {
+        let settings = &self.permit.relay.settings;
+        egress::read_body(body, settings.body_limit, settings.idle).await.map_err(|error| match error {
             egress::Error::TooLarge(limit) => self.too_large(limit, "gateway-body-limit").into(),
             error => self.broke(error),
-        })?;
-        self.read(method, status, body).await.map(Answer::Response)
+        })
     }
 
     /// Sends a request, and follows the redirects that keep its method and its origin.
-    async fn send(&self, outbound: Outbound, method: Method) -> Result<http::Response<Incoming>, Fault> {
+    pub async fn send(
+        &self,
+        outbound: Outbound,
+        mut headers: HeaderMap,
+    ) -> Result<http::Response<Incoming>, Fault> {
         let Permit { relay, upstream, .. } = &self.permit;
         let (mut url, body) = (self.url(&outbound), Bytes::from(outbound.body));
+        if !body.is_empty() {
+            headers.insert(header::CONTENT_TYPE, JSON);
+        }
         for _ in 0..=MAX_REDIRECTS {
             let mut request = http::Request::new(body.clone());
             *request.method_mut() = outbound.method.clone();
@@ -135,7 +163,7 @@ impl Link {
                 .as_ref()
                 .map_or_else(|| Ok(upstream.uri.clone()), egress::uri_of)
                 .map_err(|error| self.unsent(error))?;
-            *request.headers_mut() = self.request_headers(method, !body.is_empty());
+            *request.headers_mut() = headers.clone();
             let oauth = self.credential.as_ref().and_then(|credential| credential.oauth.as_ref());
             let mut token = None;
             if let Some(oauth) = oauth {
@@ -181,12 +209,9 @@ impl Link {
         Some(url)
     }
 
-    fn request_headers(&self, method: Method, has_body: bool) -> HeaderMap {
+    fn request_headers(&self, method: Method) -> HeaderMap {
         let mut headers = self.headers.clone();
         headers.insert(header::ACCEPT, if method.streams() { EVENTS_OR_JSON } else { JSON });
-        if has_body {
-            headers.insert(header::CONTENT_TYPE, JSON);
-        }
         if let Some(version) = self.permit.upstream.dialect.version().header() {
             headers.insert(VERSION, HeaderValue::from_static(version));
         }
@@ -228,7 +253,7 @@ impl Link {
         })
     }
 
-    fn denial(&self, status: u16, headers: &HeaderMap) -> Failure {
+    pub fn denial(&self, status: u16, headers: &HeaderMap) -> Failure {
         let remedy = match self.credential {
             Some(_) => "It refuses the credential that the gateway holds for it.",
             None => {
@@ -293,11 +318,8 @@ impl Link {
     fn eject(&self) {
         let Permit { relay, upstream, .. } = &self.permit;
         let Owner { agent, instance } = &upstream.owner;
-        if upstream.eject()
-            && let Some(agent) = relay.catalog.snapshot().agents.get(agent.as_str()).cloned()
-        {
-            let (prober, instance) = (relay.prober.clone(), instance.clone());
-            relay.workers.spawn(async move { prober.check_now(&agent, Some(&instance)).await });
+        if upstream.eject() {
+            relay.prober.probe_soon(agent, instance);
         }
     }
 }

@@ -67,7 +67,7 @@ impl Job<'_> {
         // A later page may be empty because its instance has gone.
         let agent = listed.or(cursor.as_ref().map(|cursor| &cursor.owner.agent));
         let agent = agent.ok_or_else(|| skipped.unwrap_or_else(|| no_instance(self.address)))?.clone();
-        Ok(Reply { agent, extensions: None, body: Body::Response(Response::Tasks(page)) })
+        Ok(Reply { agent, deprecation: None, extensions: None, body: Body::Response(Response::Tasks(page)) })
     }
 
     fn cursor(&self, token: &str) -> Result<Unwrapped, Failure> {
@@ -83,7 +83,7 @@ impl Job<'_> {
             Some(owner) => vec![relay.owning(caller, address, owner)?],
             None => {
                 let members = relay.callable_members(caller, address).await?;
-                members.iter().filter_map(|it| relay.upstream(&it.agent.id, &it.instance)).collect()
+                members.iter().filter_map(|it| relay.upstream(&it.agent, &it.instance)).collect()
             }
         };
         if upstreams.iter().any(|upstream| upstream.credential(caller).is_some()) {

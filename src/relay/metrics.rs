@@ -76,7 +76,9 @@ impl Relay {
         let state = self.catalog.snapshot();
         let mut by_agent = self.meters.by_agent.lock();
         by_agent.retain(|agent, _| state.agents.get(agent.as_str()).is_some());
-        let visible = by_agent.iter().filter(|(agent, _)| self.catalog.agent(agent, caller).is_ok());
+        let visible = by_agent.iter().filter(|(agent, _)| {
+            state.agents.get(agent.as_str()).is_some_and(|agent| caller.oversees(agent))
+        });
         let meters =
             visible.map(|(agent, meter)| (agent.as_str(), meter)).chain([("other", &self.meters.other)]);
 

@@ -14,6 +14,7 @@ mod ids;
 mod limits;
 mod link;
 mod listing;
+mod mcp_client;
 mod metrics;
 mod oauth;
 mod progress;
@@ -21,13 +22,13 @@ mod record;
 mod routing;
 mod settings;
 mod signer;
+mod toolbox;
 mod upstream;
 
 use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
 use http::HeaderValue;
-use tokio::runtime::Handle;
 
 pub use address::Address;
 pub use failure::Failure;
@@ -37,8 +38,9 @@ pub use settings::{Mode, Settings};
 use crate::catalog::Catalog;
 use crate::egress::StreamingClient;
 use crate::health::Prober;
-use crate::model::AgentId;
+use crate::model::{AgentId, Deprecation};
 use crate::protocol::a2a::{self, Call, Event, Response, Version};
+use crate::usage::Counters;
 
 /// JSON of this size is parsed off the threads that answer requests.
 const LARGE_BYTES: usize = 256 << 10;
@@ -48,8 +50,7 @@ pub struct Relay {
     catalog: Arc<Catalog>,
     client: StreamingClient,
     prober: Arc<Prober>,
-    /// Where probes run, which is not on the threads that answer requests.
-    workers: Handle,
+    counters: Arc<Counters>,
     public_url: String,
     /// Whether a call needs a token, whichever agent it is for.
     needs_token: bool,
@@ -66,6 +67,7 @@ pub struct Parts {
     pub catalog: Arc<Catalog>,
     pub client: StreamingClient,
     pub prober: Arc<Prober>,
+    pub counters: Arc<Counters>,
     pub public_url: String,
     pub reading_needs_token: bool,
     /// The key that all nodes sign ids and chains with.
@@ -83,6 +85,8 @@ pub struct Request {
 pub struct Reply {
     /// The agent that took the call.
     pub agent: AgentId,
+    /// That of the version which took it.
+    pub deprecation: Option<Box<Deprecation>>,
     /// The extensions that the agent has activated.
     pub extensions: Option<HeaderValue>,
     pub body: Body,
@@ -98,7 +102,8 @@ pub enum Body {
 
 impl Relay {
     pub fn new(parts: Parts) -> anyhow::Result<Self> {
-        let Parts { settings, catalog, client, prober, public_url, reading_needs_token, key } = parts;
+        let Parts { settings, catalog, client, prober, counters, public_url, reading_needs_token, key } =
+            parts;
         let credentials = settings.credentials_file.as_deref().map(credentials::Credentials::load);
         Ok(Self {
             credentials: credentials.transpose()?.unwrap_or_default(),
@@ -111,7 +116,7 @@ impl Relay {
             catalog,
             client,
             prober,
-            workers: Handle::current(),
+            counters,
             public_url,
         })
     }

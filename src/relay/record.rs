@@ -1,9 +1,10 @@
-//! The one place where a call's end is noted: a log line and the metrics, and never any content.
+//! The one place where a call's end is noted: a log line, the metrics and the agent's usage, and never any content.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use compact_str::ToCompactString;
+use rmcp::model::CallToolResult;
 
 use super::failure::Outcome;
 use super::upstream::Upstream;
@@ -43,6 +44,15 @@ impl Record {
         self.outcome = failure.map_or(Outcome::Answered, |failure| failure.outcome);
         self.code = failure.map(|failure| failure.error.code);
     }
+
+    /// For a message to an MCP server. It has no `result` if it called no tool.
+    pub fn end_tool(&mut self, result: Option<&CallToolResult>) {
+        self.outcome = match result {
+            Some(result) if result.is_error == Some(true) => Outcome::AgentError,
+            Some(_) => Outcome::Answered,
+            None => Outcome::Refused,
+        };
+    }
 }
 
 impl Drop for Record {
@@ -50,6 +60,10 @@ impl Drop for Record {
         let (took, upstream) = (self.began.elapsed(), self.upstream.as_deref());
         upstream.map_or(&self.relay.meters.other, |it| &it.meter).record(self.outcome, took);
         let owner = upstream.map(|upstream| &upstream.owner);
+        if let Some(owner) = owner {
+            let has_failed = !matches!(self.outcome, Outcome::Answered | Outcome::Abandoned);
+            self.relay.counters.call(&self.caller.identity, &owner.agent, has_failed);
+        }
         tracing::info!(
             target: "callsign::gateway",
             caller = self.caller.identity.to_compact_string().as_str(),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::ids::Owner;
 use super::upstream::Upstream;
 use super::{Address, Failure, Relay};
-use crate::catalog::Target;
-use crate::model::{Agent, Caller, Code, Instance, Problem};
+use crate::catalog::{FilterName, Query, Target};
+use crate::model::{Agent, Caller, Code, Instance, Kind, Problem, now};
 use crate::protocol::a2a::ErrorKind;
 
 /// New work goes to the least busy of this many instances. The catalog hands out equals in turn.
@@ -32,8 +32,16 @@ pub struct Member {
 impl Relay {
     /// Refuses a caller that the agent does not admit.
     pub(super) fn check_caller(&self, caller: &Caller, agent: &Agent) -> Result<(), Problem> {
-        let _ = (caller, agent);
-        Ok(())
+        if let Some(bar) = agent.bar() {
+            return Err(Problem::new(Code::FORBIDDEN, bar.explanation(&agent.id)));
+        }
+        if caller.may_call(agent) {
+            return Ok(());
+        }
+        Err(caller.refusal(format!(
+            "{} takes calls only with a token of the namespaces in its `callers`.",
+            agent.id
+        )))
     }
 
     /// The instance that owns a task or a context, in any health and also while it drains.
@@ -55,10 +63,7 @@ impl Relay {
             agent => agent?,
         };
         self.check_caller(caller, &agent)?;
-        agent
-            .instance(&owner.instance)
-            .and_then(|instance| self.upstream(&agent.id, instance))
-            .ok_or_else(gone)
+        agent.instance(&owner.instance).and_then(|instance| self.upstream(&agent, instance)).ok_or_else(gone)
     }
 
     pub(super) fn leads_to(&self, caller: &Caller, address: &Address, owner: &Owner) -> bool {
@@ -80,21 +85,26 @@ impl Relay {
             return Box::pin(self.last_resort(caller, address)).await;
         }
         let limit = if reach == Reach::Best && context.is_none() { COMPARED } else { MOST };
-        let targets = match self.catalog.resolve(&address.query()?, caller, limit, Duration::ZERO).await {
+        let mut query = Query { turn: context, ..address.query()? };
+        // Whether a skill's URL leads to MCP servers is for the last resort to find out.
+        if address.named_skill().is_some() {
+            query.filter.require(FilterName::Kind, Kind::A2a.as_str())?;
+        }
+        let targets = match self.catalog.resolve(&query, caller, limit, Duration::ZERO).await {
             Err(problem) if problem.code.1 == 404 => Vec::new(),
             targets => targets?,
         };
         let mut ordered = Vec::with_capacity(targets.len());
         let mut standings = Standings::default();
         for target in targets.iter().filter(|target| self.check_caller(caller, &target.agent).is_ok()) {
-            let Some(upstream) = self.upstream(&target.agent.id, &target.instance) else { continue };
+            let Some(upstream) = self.upstream(&target.agent, &target.instance) else { continue };
             // A skill's URL passes on no credentials, so such an agent would only refuse.
             let is_locked = address.named_skill().is_some()
                 && upstream.needs_credentials
                 && upstream.credential(caller).is_none();
             if !upstream.is_out() && !is_locked {
                 let share = context.map_or(upstream.load().into(), |context| mixed(context ^ upstream.hash));
-                ordered.push(((target.rank, standings.lags(target), share), upstream));
+                ordered.push(((target.tier(), standings.lags(target), share), upstream));
             }
         }
         ordered.sort_by_key(|(order, _)| *order);
@@ -103,15 +113,25 @@ impl Relay {
 
     async fn last_resort(&self, caller: &Caller, address: &Address) -> Result<Vec<Arc<Upstream>>, Failure> {
         let mut members = self.callable_members(caller, address).await?;
-        members.retain(|member| !member.instance.record.drained);
+        let ended = members.iter().find_map(|Member { agent, instance }| {
+            Some(
+                agent
+                    .deprecation_of(&instance.edition)
+                    .filter(|it| it.is_over(now()))?
+                    .notice(&agent.id, now()),
+            )
+        });
+        members.retain(|Member { agent, instance }| !instance.record.drained && agent.may_offer(instance));
         members.sort_by_key(|member| member.instance.rank);
-        let upstreams =
-            Vec::from_iter(members.iter().filter_map(|it| self.upstream(&it.agent.id, &it.instance)));
+        let mut upstreams =
+            Vec::from_iter(members.iter().filter_map(|it| self.upstream(&it.agent, &it.instance)));
+        upstreams.sort_by_cached_key(|upstream| upstream.is_out());
         match (members.first(), upstreams.is_empty()) {
-            (None, _) => Err(no_instance(address)),
+            (None, _) => Err(ended
+                .map_or_else(|| no_instance(address), |notice| Problem::new(Code::NOT_FOUND, notice).into())),
             (Some(Member { agent, .. }), true) => {
                 let message = format!(
-                    "{} has no interface in JSON-RPC or HTTP+JSON that the gateway can call.",
+                    "{} has no interface in JSON-RPC, HTTP+JSON or MCP that the gateway may call.",
                     agent.id
                 );
                 Err(ErrorKind::UnsupportedOperation.because(message).into())
@@ -126,7 +146,12 @@ impl Relay {
         caller: &Caller,
         address: &Address,
     ) -> Result<Vec<Arc<Agent>>, Problem> {
-        let page = self.catalog.list(&address.query()?, caller, None, MOST).await?;
+        let mut page = self.catalog.list(&address.query()?, caller, None, MOST).await?;
+        page.items.retain(|found| address.is_open_to(caller, &found.agent));
+        // A tool stands for a skill only where no agent has that skill, since it takes other messages.
+        if page.items.iter().any(|found| found.agent.record.kind == Kind::A2a) {
+            page.items.retain(|found| found.agent.record.kind == Kind::A2a);
+        }
         if page.items.is_empty() {
             let detail =
                 format!("There is no agent at {address}. GET /v1/agents lists the agents and their skills.");
@@ -174,7 +199,9 @@ struct Standings<'a> {
 impl<'a> Standings<'a> {
     /// Whether the agent has an instance of a version that the catalog prefers.
     fn lags(&mut self, target: &'a Target) -> bool {
-        let leader = self.leader.filter(|leader| Arc::ptr_eq(&leader.agent, &target.agent)).unwrap_or(target);
+        let is_peer =
+            |leader: &&Target| Arc::ptr_eq(&leader.agent, &target.agent) && leader.tier() == target.tier();
+        let leader = self.leader.filter(is_peer).unwrap_or(target);
         self.leader = Some(leader);
         leader.instance.edition.newness() != target.instance.edition.newness()
     }

@@ -16,7 +16,7 @@ use super::ids::Owner;
 use super::metrics::Meter;
 use crate::card::{AuthKind, Binding};
 use crate::egress;
-use crate::model::{AgentId, Caller, Endpoint, Instance, Rank};
+use crate::model::{Agent, AgentId, Caller, Edition, Endpoint, Instance, Rank};
 use crate::protocol::a2a::{Dialect, Version};
 
 /// How long an instance comes last after a transport failure. By then a probe has had its say.
@@ -24,9 +24,12 @@ const EJECTION: Duration = Duration::from_secs(5);
 
 pub struct Upstream {
     pub owner: Owner,
+    pub edition: Arc<Edition>,
     pub url: Url,
     pub uri: http::Uri,
     pub dialect: Dialect,
+    /// Present for an MCP server, whose `dialect` means nothing.
+    pub mcp_revision: Option<String>,
     pub tenant: Option<String>,
     pub claims_streaming: bool,
     pub needs_credentials: bool,
@@ -50,7 +53,7 @@ struct Observed {
 }
 
 impl Upstream {
-    /// `None` for an instance without an interface in JSON-RPC or HTTP+JSON.
+    /// `None` for an instance without an interface in JSON-RPC, HTTP+JSON or MCP.
     fn new(relay: &Relay, agent: &AgentId, instance: &Instance) -> Option<Self> {
         let usable = instance.endpoints().filter_map(|endpoint| {
             let url = Url::parse(&endpoint.interface.url)
@@ -65,7 +68,10 @@ impl Upstream {
         let card = &instance.edition.card;
         Some(Self {
             owner: Owner { agent: agent.clone(), instance: instance.id().clone() },
+            edition: instance.edition.clone(),
             dialect,
+            mcp_revision: (endpoint.interface.binding == Binding::Mcp)
+                .then(|| endpoint.protocol_version().into()),
             tenant: endpoint.interface.tenant.as_deref().map(Into::into),
             claims_streaming: card.capabilities.streaming,
             needs_credentials: !instance.edition.auth.contains(&AuthKind::None),
@@ -126,6 +132,7 @@ fn dialect(endpoint: &Endpoint) -> Option<Dialect> {
         _ if endpoint.interface.foreign_loopback => None,
         Binding::JsonRpc => Some(Dialect::json_rpc(version)),
         Binding::HttpJson => Some(Dialect::rest(version)),
+        Binding::Mcp if endpoint.is_main => Some(Dialect::Rpc1),
         Binding::Grpc | Binding::Mcp | Binding::Other(_) => None,
     }
 }
@@ -143,7 +150,13 @@ struct Table {
 }
 
 impl Relay {
-    pub(super) fn upstream(&self, agent: &AgentId, instance: &Arc<Instance>) -> Option<Arc<Upstream>> {
+    /// `None` for an instance that cannot be called, or that is not on the hosts of its namespace.
+    pub(super) fn upstream(&self, agent: &Agent, instance: &Arc<Instance>) -> Option<Arc<Upstream>> {
+        let upstream = self.cached_upstream(&agent.id, instance)?;
+        agent.hosts().is_none_or(|hosts| hosts.allow(upstream.url.as_str())).then_some(upstream)
+    }
+
+    fn cached_upstream(&self, agent: &AgentId, instance: &Arc<Instance>) -> Option<Arc<Upstream>> {
         let address = Arc::as_ptr(instance).addr();
         if let Some((_, known)) = self.upstreams.0.read().by_address.get(&address)
             && known.as_ref().is_none_or(|known| known.owner.agent == *agent)

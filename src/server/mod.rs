@@ -11,6 +11,7 @@ mod starting;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use actix_web::web::Data;
@@ -32,7 +33,8 @@ use crate::interop::Interop;
 use crate::registry::{Registry, StoredVectors};
 use crate::search::Search;
 use crate::store::Store;
-use crate::{demo, dns, egress, relay, tasks};
+use crate::usage::Usage;
+use crate::{demo, dns, egress, relay, tasks, webhooks};
 use services::{Services, Shared};
 
 /// Runs until SIGTERM or Ctrl-C.
@@ -70,6 +72,9 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     rounds::start(&scheduler, &services, settings.reap_after).await?;
     let fleet = if settings.demo { Some(start_demo(&services, &admin_token).await?) } else { None };
 
+    let gateway_urls = services.app.gateway_urls.clone();
+    let delivery = webhooks::start(services.registry.clone(), services.webhook_client.clone(), gateway_urls);
+
     loaded.set((services.clone(), interop)).ok();
     settings.store.data_dir.note_url(&local_url)?;
     let token_file = settings.admin_token.is_none().then(|| data_dir.join(data_dir::ADMIN_TOKEN));
@@ -87,6 +92,9 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     if let Some(fleet) = fleet {
         fleet.stop().await;
     }
+    delivery.await?;
+    // A database that is away must not hold up the end.
+    tokio::time::timeout(Duration::from_secs(3), services.usage.flush()).await.ok();
     services.registry.leave().await;
     store.close().await;
     outcome
@@ -106,6 +114,8 @@ async fn assemble(
     let search = Search::start(&settings.search, &settings.egress, Arc::new(StoredVectors(store.clone())))?;
     let catalog = Arc::new(Catalog::new(search.clone())?);
     let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
+    registry.reviews_by_default.store(settings.review, Ordering::Relaxed);
+    let usage = Arc::new(Usage::new(registry.store.clone()));
     // Otherwise the first searches would miss agents. Other nodes may keep adding cards, hence the bound.
     let indexed = async {
         while search.words_pending() > 0 {
@@ -123,12 +133,15 @@ async fn assemble(
     let crawler = Arc::new(Crawler::new(registry.clone(), client.clone()));
     let prober = Prober::start(registry.clone(), client.clone(), probe_interval);
     let public_url = settings.public_url.clone().unwrap_or_else(|| local_url.into());
+    let guard = egress::Guard::new(&settings.egress, may_reach_loopback)?;
+    let webhook_client = egress::WebhookClient::new(guard.clone());
     let mut relay = None;
     if settings.gateway.is_on() {
         relay = Some(Arc::new(relay::Relay::new(relay::Parts {
             settings: settings.gateway.clone(),
             catalog: catalog.clone(),
-            client: egress::StreamingClient::new(egress::Guard::new(&settings.egress, may_reach_loopback)?),
+            client: egress::StreamingClient::new(guard),
+            counters: usage.counters.clone(),
             prober: prober.clone(),
             public_url: public_url.clone(),
             reading_needs_token: !settings.access.anonymous_read,
@@ -154,7 +167,7 @@ async fn assemble(
             .await?,
         dns: dns::start(
             &settings.dns,
-            PublicCatalog::new(catalog.clone()),
+            PublicCatalog::new(catalog.clone(), usage.counters.clone()),
             settings.access.anonymous_read,
             &public_url,
         )
@@ -166,9 +179,19 @@ async fn assemble(
         registry: registry.clone(),
         crawler: crawler.clone(),
         client,
+        webhook_client: webhook_client.clone(),
+        usage: usage.clone(),
     });
     let limiter = Data::new(Limiter::new(settings.rate.clone()));
-    Ok(Shared::new(Services { app: Data::new(app), limiter, registry, catalog, crawler }))
+    Ok(Shared::new(Services {
+        app: Data::new(app),
+        limiter,
+        registry,
+        catalog,
+        crawler,
+        usage,
+        webhook_client,
+    }))
 }
 
 /// How this machine reaches the node.

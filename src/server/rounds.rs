@@ -18,7 +18,9 @@ pub async fn start(
         every(seconds(10), services, |services| async move {
             services.limiter.tidy();
             services.registry.tidy(false).await;
+            services.registry.finish_sweeps().await;
         })?,
+        every(seconds(10), services, |services| async move { services.usage.flush().await })?,
         every(seconds(300), services, |services| async move { services.registry.tidy(true).await })?,
     ];
     if let Some(after) = reap_after {

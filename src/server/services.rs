@@ -7,8 +7,10 @@ use actix_web::web::Data;
 use crate::app::App;
 use crate::catalog::Catalog;
 use crate::discovery::crawl::Crawler;
+use crate::egress::WebhookClient;
 use crate::http::Limiter;
 use crate::registry::Registry;
+use crate::usage::Usage;
 
 pub struct Services {
     /// All that the doors get.
@@ -17,6 +19,8 @@ pub struct Services {
     pub registry: Arc<Registry>,
     pub catalog: Arc<Catalog>,
     pub crawler: Arc<Crawler>,
+    pub usage: Arc<Usage>,
+    pub webhook_client: WebhookClient,
 }
 
 pub type Shared = Arc<Services>;

@@ -49,6 +49,9 @@ pub struct Settings {
     pub admin_token: Option<String>,
     #[command(flatten, next_help_heading = "Access")]
     pub access: access::Settings,
+    /// Hold new agents and changed claims for an admin's approval, in namespaces that say nothing else
+    #[arg(long, env = "CALLSIGN_REVIEW", value_name = "BOOL", default_value = "false", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    pub review: bool,
     #[command(flatten)]
     pub rate: http::RateSettings,
 

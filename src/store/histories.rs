@@ -6,7 +6,7 @@ use sqlx::Row;
 
 use super::damage::Stored;
 use super::{Result, Store, in_time};
-use crate::model::{AgentId, AuditEntry, InstanceId, PastCardRecord, Reason, Time, Transition};
+use crate::model::{AgentId, AuditEntry, AuditFilter, InstanceId, PastCardRecord, Reason, Time, Transition};
 
 /// Keeps the 50 newest cards of each given agent.
 pub(super) const TRIM_CARDS: &str = "DELETE FROM revisions WHERE (agent, digest) IN (SELECT agent, digest FROM \
@@ -57,18 +57,31 @@ impl Store {
         Ok(found)
     }
 
-    /// Entries before the position `before`, newest first, each with its position.
+    /// Entries before the position `before`, newest first, each with its position. The filter's actor and times only
+    /// narrow the search: [`AuditFilter::admits`] has the last word.
     pub async fn audit(
         &self,
-        namespace: Option<&str>,
+        filter: &AuditFilter,
         before: i64,
         limit: u32,
     ) -> Result<Vec<(i64, AuditEntry)>> {
+        // A record starts with `{"at":"` and the time.
         let sql = "SELECT CAST(seq AS TEXT) AS position, {record}, seq FROM audit \
-                   WHERE seq < $1 AND ($2 = '' OR namespace = $2) ORDER BY seq DESC LIMIT $3";
+                   WHERE seq < $1 AND ($2 = '' OR namespace = $2) \
+                   AND ($3 = '' OR record LIKE $3) AND ($4 = '' OR LOWER(record) LIKE $4) \
+                   AND ($5 = '' OR SUBSTR(record, 8, 19) >= $5) AND ($6 = '' OR SUBSTR(record, 8, 19) <= $6) \
+                   ORDER BY seq DESC LIMIT $7";
+        let second = |time: Option<Time>| time.map(|time| time.format("%Y-%m-%dT%H:%M:%S").to_string());
+        // Whatever JSON or LIKE would read otherwise, or the two engines fold differently, matches anything.
+        let loosely = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '%' };
+        let actor = filter.actor.as_ref().map(|part| String::from_iter(part.chars().take(40).map(loosely)));
         let query = sqlx::query(self.reading(sql))
             .bind(before)
-            .bind(namespace.unwrap_or_default())
+            .bind(filter.namespace.clone().unwrap_or_default())
+            .bind(filter.agent.as_ref().map(|id| format!(r#"%"subject":"agent {id}"%"#)).unwrap_or_default())
+            .bind(actor.map(|part| format!(r#"%"actor":"%{part}%"action":%"#)).unwrap_or_default())
+            .bind(second(filter.since).unwrap_or_default())
+            .bind(second(filter.until).unwrap_or_default())
             .bind(i64::from(limit));
         let rows = in_time(async { Ok(query.fetch_all(&self.readers).await?) }).await?;
         let entries = Stored::all("audit", &rows)?.into_iter().map(|stored| {
@@ -80,6 +93,7 @@ impl Store {
                 subject: format!("damaged entry {}", stored.key),
                 namespace: None,
                 instances: Vec::new(),
+                detail: None,
             })
         });
         entries.zip(&rows).map(|(entry, row)| Ok((row.try_get(2)?, entry))).collect()

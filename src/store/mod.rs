@@ -11,6 +11,8 @@ mod rows;
 mod shared;
 mod snapshot;
 mod upkeep;
+mod usage;
+mod webhooks;
 mod write;
 
 use std::time::Duration;
@@ -22,6 +24,8 @@ pub use formats::Formats;
 pub use log::Cards;
 pub use open::Location;
 pub use outcome::{NewCard, PendingChange};
+pub use usage::{UsageKey, UsageSums};
+pub use webhooks::{DISPATCH_LEASE_MS, QueueChanges};
 pub use write::{ExpiredLease, Writing};
 
 use crate::model::{Code, Format, Problem};

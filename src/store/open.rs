@@ -26,11 +26,18 @@ const FIRST_SCHEMA: &[Step] = &[(
 )];
 /// Migrations beside which older nodes run and restart. They are tracked in a table of their own, and a release
 /// ignores those that it does not know.
-const ADDITIVE: &[Step] = &[(
-    "formats and records",
-    include_str!("../../migrations/sqlite/additive/0001_formats_and_records.sql"),
-    include_str!("../../migrations/postgres/additive/0001_formats_and_records.sql"),
-)];
+const ADDITIVE: &[Step] = &[
+    (
+        "formats and records",
+        include_str!("../../migrations/sqlite/additive/0001_formats_and_records.sql"),
+        include_str!("../../migrations/postgres/additive/0001_formats_and_records.sql"),
+    ),
+    (
+        "webhooks and usage",
+        include_str!("../../migrations/sqlite/additive/0002_webhooks_and_usage.sql"),
+        include_str!("../../migrations/postgres/additive/0002_webhooks_and_usage.sql"),
+    ),
+];
 
 /// `FULL` makes a commit survive a power cut, and not only the death of the process.
 const SQLITE_SESSION: &str = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";

@@ -6,6 +6,7 @@ use super::rows::text;
 use super::{Result, Store, within};
 
 const KEPT_AUDIT_ENTRIES: i64 = 1_000_000;
+const KEPT_USAGE_ROWS: i64 = 3_000_000;
 /// Generous, but a silent connection must not end upkeep for good.
 const LONGEST_ROUND: Duration = Duration::from_secs(60);
 
@@ -17,9 +18,10 @@ impl Store {
         within(LONGEST_ROUND, async { Ok(trim.execute(&self.writers).await.map(drop)?) }).await
     }
 
-    /// Drops old audit entries, cards that nothing refers to, and stale shared data.
+    /// Drops old audit entries and usage, cards that nothing refers to, and stale shared data.
     pub async fn tidy(&self, most_vectors: usize) -> Result<()> {
         within(LONGEST_ROUND, self.trim_audit(KEPT_AUDIT_ENTRIES)).await?;
+        within(LONGEST_ROUND, self.trim_usage(KEPT_USAGE_ROWS)).await?;
         within(LONGEST_ROUND, self.collect_cards()).await?;
         within(LONGEST_ROUND, self.forget_stale(i64::try_from(most_vectors).unwrap_or(i64::MAX))).await
     }

@@ -92,6 +92,10 @@ impl<'a> ChangeRow<'a> {
             Reason::Crashed => "had an instance crash",
             Reason::Expired => "lost an instance whose lease ran out",
             Reason::Deregistered | Reason::Retired | Reason::Reaped | Reason::Deleted => "lost an instance",
+            Reason::Approved => "had claims approved",
+            Reason::Rejected => "had claims rejected",
+            Reason::Blocked => "was blocked",
+            Reason::Unblocked => "was unblocked",
             Reason::Visibility => "changed its visibility",
         };
         let health = (event.reason == Reason::Health).then(|| after.health());

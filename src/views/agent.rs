@@ -8,11 +8,11 @@ use utoipa::ToSchema;
 use super::card_url::CardUrl;
 use super::gateway_url::{GatewayUrl, GatewayUrls};
 use super::instance::{CheckView, InstanceView};
-use super::{OverlayView, ProbeView};
+use super::{BlockView, DeprecationView, OverlayView, ProbeView, ReviewView, TrafficView};
 use crate::card::signature::{SignatureReport, SignatureStatus};
 use crate::card::{self, AuthKind, AuthRequirement, Dialect, Skill, Warning};
 use crate::catalog::Found;
-use crate::model::{Agent, AgentId, Caller, Health, Kind, Time, Visibility};
+use crate::model::{Agent, AgentId, Bar, Caller, Callers, Health, Kind, Time, ToolCallers, Visibility};
 
 /// An agent in a listing or an event.
 #[derive(Serialize, ToSchema)]
@@ -39,6 +39,19 @@ pub struct AgentItem<'a> {
     visibility: Visibility,
     /// Whether a trusted key signed the card.
     verified: bool,
+    /// Its own, or else its namespace's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    contact: Option<&'a str>,
+    /// Only while it is handed to nobody, and found only in its namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    standing: Option<Bar>,
+    /// It may cover only some of its versions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deprecation: Option<DeprecationView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traffic: Option<TrafficView>,
     /// Where any A2A client can call the agent. Only while the gateway is on.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
@@ -90,6 +103,11 @@ impl<'a> AgentItem<'a> {
             skills: &card.skills,
             visibility: agent.record.visibility,
             verified: agent.shown.signature.status == SignatureStatus::Verified,
+            owner: agent.owner(),
+            contact: agent.contact(),
+            standing: agent.bar(),
+            deprecation: agent.record.governance().deprecation.as_ref().map(Into::into),
+            traffic: agent.record.governance().traffic.as_ref().map(Into::into),
             gateway_url: gateway.of(&agent.id),
             score: None,
             confidence: None,
@@ -138,6 +156,21 @@ pub struct AgentDetail<'a> {
     /// What its owner has laid over its cards. All other fields already include it.
     #[serde(skip_serializing_if = "Option::is_none")]
     overlay: Option<OverlayView>,
+    /// Which of `owner` and `contact` are its namespace's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inherited: Vec<&'static str>,
+    /// The namespaces that may call it through the gateway. This and the next three are for its own namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    callers: Option<&'a Callers>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<std::collections::BTreeMap<String, Vec<String>>>)]
+    tool_callers: Option<&'a ToolCallers>,
+    /// Its claims that wait for review, or were rejected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reviews: Vec<ReviewView<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    block: Option<BlockView<'a>>,
     /// For an agent from another catalogue, its identifier there.
     #[serde(skip_serializing_if = "Option::is_none")]
     identifier: Option<&'a str>,
@@ -150,6 +183,10 @@ pub struct AgentDetail<'a> {
 impl<'a> AgentDetail<'a> {
     pub fn new(agent: &'a Agent, caller: &Caller, public_url: &'a str, gateway: &'a GatewayUrls) -> Self {
         let best = agent.instances.iter().min_by_key(|instance| (instance.record.drained, instance.rank));
+        let (own, is_member) = (agent.record.governance(), caller.belongs_to(agent.id.namespace()));
+        let reviews = Vec::from_iter(agent.unapproved_claims().filter_map(|it| ReviewView::new(agent, it)));
+        let inherited = [("owner", agent.owner(), &own.owner), ("contact", agent.contact(), &own.contact)];
+        let inherited = inherited.into_iter().filter(|(_, shown, own)| shown.is_some() && own.is_none());
         Self {
             item: AgentItem::new(agent, gateway),
             card: card::render(&agent.served_card(), Dialect::V1).card,
@@ -165,7 +202,17 @@ impl<'a> AgentDetail<'a> {
                 .map(|instance| InstanceView::new(agent, instance, caller, public_url))
                 .collect(),
             probe: agent.record.probe.as_deref().map(Into::into),
-            overlay: agent.record.overlay.as_deref().map(Into::into),
+            overlay: agent
+                .record
+                .overlay
+                .as_deref()
+                .filter(|_| is_member || reviews.is_empty())
+                .map(Into::into),
+            inherited: inherited.map(|(field, ..)| field).collect(),
+            callers: own.callers.as_ref().filter(|_| is_member),
+            tool_callers: own.tool_callers.as_ref().filter(|_| is_member),
+            reviews: if is_member { reviews } else { Vec::new() },
+            block: own.block.as_ref().map(Into::into),
             identifier: agent.record.identifier.as_deref(),
             created_at: agent.record.created_at,
             updated_at: agent.record.updated_at,

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::agent::AgentItem;
 use super::gateway_url::GatewayUrls;
 use crate::catalog::{Filter, Update};
-use crate::model::{AgentId, Caller, Event, Reason, Revision, Time};
+use crate::model::{AgentId, CRASH_EVIDENCE, Caller, Event, Health, Instance, Reason, Revision, Time};
 
 /// The `data` of one event.
 #[derive(Serialize, ToSchema)]
@@ -25,7 +25,59 @@ pub struct EventView<'a> {
     at: Time,
     /// With `upsert`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    item: Option<AgentItem<'a>>,
+    pub item: Option<AgentItem<'a>>,
+    /// Those that changed. All of them if the agent is new to the reader, and none if it is now hidden.
+    pub instances: Vec<ChangedInstance<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ChangedInstance<'a> {
+    pub id: &'a str,
+    /// That of its best interface.
+    pub url: &'a str,
+    pub version: &'a str,
+    pub health: Health,
+    /// That of the probe which last changed its health.
+    pub evidence: Option<&'a str>,
+    pub drained: bool,
+    /// It is gone, and the other members are as they last were.
+    pub removed: bool,
+}
+
+impl<'a> ChangedInstance<'a> {
+    fn new(instance: &'a Instance, removed: bool) -> Self {
+        let best = instance.best_endpoint();
+        let probed = best.and_then(|endpoint| endpoint.check).map(|check| check.evidence.as_str());
+        Self {
+            id: instance.id(),
+            url: best.map_or("", |endpoint| &endpoint.interface.url),
+            version: &instance.edition.card.version,
+            health: instance.rank.health(),
+            evidence: instance.record.crashed_at.map(|_| CRASH_EVIDENCE).or(probed),
+            drained: instance.record.drained,
+            removed,
+        }
+    }
+
+    fn all(event: &'a Event, filter: &Filter, caller: &Caller) -> Vec<Self> {
+        let after = event.after.as_deref();
+        if after.is_some_and(|after| !caller.oversees(after) && !filter.matches(after, caller)) {
+            return Vec::new();
+        }
+        if !event.before.as_ref().is_some_and(|before| filter.matches(before, caller)) {
+            return after
+                .iter()
+                .flat_map(|after| &after.instances)
+                .map(|own| Self::new(own, false))
+                .collect();
+        }
+        let gone = event
+            .left()
+            .into_iter()
+            .filter(|old| after.is_none_or(|after| after.instance(old.id()).is_none()));
+        let entered = event.entered().into_iter().map(|own| Self::new(own, false));
+        entered.chain(gone.map(|own| Self::new(own, true))).collect()
+    }
 }
 
 impl<'a> EventView<'a> {
@@ -42,6 +94,14 @@ impl<'a> EventView<'a> {
             Update::Remove => ("remove", None),
         };
         let revision = Revision { store, seq: event.seq };
-        Some(Self { r#type, agent: &event.id, reason: event.reason, revision, at: event.at, item })
+        Some(Self {
+            r#type,
+            agent: &event.id,
+            reason: event.reason,
+            revision,
+            at: event.at,
+            item,
+            instances: ChangedInstance::all(event, filter, caller),
+        })
     }
 }

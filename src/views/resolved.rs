@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use super::card_url::CardUrl;
 use super::gateway_url::{GatewayUrl, GatewayUrls};
+use super::lifecycle::DeprecationView;
 use crate::card::AuthKind;
 use crate::catalog::Target;
 use crate::model::{AgentId, Health};
@@ -34,6 +35,9 @@ pub struct Resolved<'a> {
     auth: &'a [AuthKind],
     #[schema(value_type = String)]
     card_url: CardUrl<'a>,
+    /// Only if this version is deprecated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deprecation: Option<DeprecationView>,
     /// Where any A2A client can call the agent. Only while the gateway is on.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
@@ -65,6 +69,7 @@ impl<'a> Resolved<'a> {
             health: target.rank.health(),
             auth: &instance.edition.auth,
             card_url: CardUrl { public_url, agent: &target.agent.id, instance: Some(instance.id()) },
+            deprecation: target.agent.deprecation_of(&instance.edition).map(Into::into),
             gateway_url: gateway.of(&target.agent.id),
             score: target.score,
             confidence: target.confidence,

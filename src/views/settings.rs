@@ -1,12 +1,70 @@
 //! What an owner sets on an agent, in the one form in which the API both takes and shows it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Overlay, OverlaySkill, ProbeMode, ProbePolicy, Problem, duration_within};
+use super::lifecycle::{DeprecationView, TrafficView};
+use crate::model::{
+    AgentPatch, Callers, Overlay, OverlaySkill, ProbeMode, ProbePolicy, Problem, ToolCallers, Update,
+    Visibility, duration_within,
+};
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct AgentChange {
+    pub visibility: Option<Visibility>,
+    #[serde(default)]
+    #[schema(value_type = Option<ProbeView>)]
+    pub probe: Update<ProbeView>,
+    #[serde(default)]
+    #[schema(value_type = Option<OverlayView>)]
+    pub overlay: Update<OverlayView>,
+    /// In place of its namespace's.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub owner: Update<CompactString>,
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub contact: Update<CompactString>,
+    /// The namespaces whose tokens may call it through the gateway.
+    #[serde(default)]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub callers: Update<BTreeSet<String>>,
+    /// The same for single tools of an MCP server.
+    #[serde(default)]
+    #[schema(value_type = Option<BTreeMap<String, Vec<String>>>)]
+    pub tool_callers: Update<BTreeMap<String, BTreeSet<String>>>,
+    #[serde(default)]
+    #[schema(value_type = Option<DeprecationView>)]
+    pub deprecation: Update<DeprecationView>,
+    #[serde(default)]
+    #[schema(value_type = Option<TrafficView>)]
+    pub traffic: Update<TrafficView>,
+}
+
+impl TryFrom<AgentChange> for AgentPatch {
+    type Error = Problem;
+
+    fn try_from(change: AgentChange) -> Result<Self, Problem> {
+        let by_tool =
+            |tools: BTreeMap<_, _>| tools.into_iter().map(|(tool, names)| (tool, Callers(names))).collect();
+        Ok(Self {
+            visibility: change.visibility,
+            probe: change.probe.try_map(TryInto::try_into)?,
+            overlay: change.overlay.map(Into::into),
+            owner: change.owner,
+            contact: change.contact,
+            callers: change.callers.map(Callers),
+            tool_callers: change.tool_callers.map(by_tool).map(ToolCallers),
+            deprecation: change.deprecation.try_map(TryInto::try_into)?,
+            traffic: change.traffic.try_map(TryInto::try_into)?,
+        })
+    }
+}
 
 /// How the agent's endpoints are probed.
 #[derive(Serialize, Deserialize, ToSchema)]

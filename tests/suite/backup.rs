@@ -114,6 +114,18 @@ async fn carries_everything(from: Database, to: Database) {
         .await
         .unwrap();
     connection.execute("INSERT INTO records VALUES ('private-name', 'shop/gone', '{}')").await.unwrap();
+    connection
+        .execute(
+            "INSERT INTO usage_counts SELECT now_ms / 86400000, 'shop/desk', 'dns', 5, 3, 1, 9 FROM clock",
+        )
+        .await
+        .unwrap();
+    // The crawled agent stands in for a receiver that refuses what it is sent.
+    let webhook = json!({"url": format!("{}/refusing", agent.base), "filter": {"agent": "default/crawled"}});
+    node.send("POST /v1/webhooks", &webhook).await.expect(201);
+    node.send("PATCH /v1/agents/default/crawled", &json!({"owner": "Shop"})).await.expect(200);
+    eventually("a delivery fails", async || node.get("/v1/webhooks").await["items"][0]["state"] == "failing")
+        .await;
     let observed = async || {
         let count = sqlx::query_scalar::<_, i64>("SELECT COUNT(*) FROM observations");
         count.fetch_one(&mut node.database.connect().await).await.unwrap() > 0
@@ -130,7 +142,7 @@ async fn carries_everything(from: Database, to: Database) {
     let twin = Node::start_on(copy, &live).await;
     let original = format!("/v1/agents/shop/desk/revisions/{}", first["digest"].as_str().unwrap());
     let histories = ["/v1/agents/shop/desk/revisions", "/v1/agents/shop/desk/transitions", &original];
-    for path in histories.into_iter().chain(["/v1/tokens", "/v1/audit"]) {
+    for path in histories.into_iter().chain(["/v1/tokens", "/v1/audit", "/v1/agents/shop/desk/usage"]) {
         assert_eq!(twin.get(path).await, node.get(path).await, "{path}");
     }
     assert_eq!(twin.get(&format!("/v1/sources/{source}")).await["agents"], json!(["default/crawled"]));
@@ -168,7 +180,9 @@ async fn no_table_or_column_is_left_out() {
     let mut schema = BTreeMap::<String, Vec<String>>::new();
     columns.into_iter().for_each(|(table, column)| schema.entry(table).or_default().push(column));
     // Who is running now, and what the target writes for itself.
-    schema.retain(|table, _| !["nodes", "_sqlx_migrations", "additive_migrations"].contains(&table.as_str()));
+    schema.retain(|table, _| {
+        !["nodes", "duties", "_sqlx_migrations", "additive_migrations"].contains(&table.as_str())
+    });
     let saved = tables(&back_up(&node.database).await.1).into_iter().map(|(name, table)| (name, table.0));
     assert_eq!(Value::Object(saved.collect()), json!(schema));
 }

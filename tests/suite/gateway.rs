@@ -4,6 +4,7 @@ mod access;
 mod affinity;
 mod command;
 mod failover;
+mod lifecycle;
 mod limits;
 pub mod peer;
 mod streams;

@@ -167,3 +167,22 @@ async fn a_full_pool_refuses_large_work_and_delays_no_lookup() {
     eventually("the pool has room again", async || node.call("GET /v1/skills").await.status == 200).await;
     assert!(node.call("GET /metrics").await.text.contains("callsign_agents{"));
 }
+
+#[tokio::test]
+async fn a_history_of_large_cards_comes_in_pages() {
+    let node = Node::start(&[]).await;
+    for major in 1..=5 {
+        let changes = json!({"version": format!("{major}.0.0"), "padding": "x".repeat(600_000)});
+        node.register(&with(card("Big", "https://big.example", "work"), changes), "").await;
+    }
+    let (mut pages, mut query) = (Vec::new(), String::new());
+    loop {
+        let page = node.get(&format!("/v1/agents/default/big/revisions{query}")).await;
+        assert!(page["items"][0]["diff"].is_object() || page["items"][0]["version"] == "1.0.0");
+        pages.push(crate::support::each(&page["items"], "version").join(" "));
+        let Some(cursor) = page["nextCursor"].as_str() else { break };
+        query = format!("?cursor={cursor}");
+    }
+    assert_eq!(pages, ["5.0.0 4.0.0", "3.0.0 2.0.0", "1.0.0"]);
+    node.call("GET /v1/agents/default/big/revisions?cursor=x").await.problem(400, "invalid_parameter");
+}

@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 use crate::ard::fleet;
 use crate::support::{ADMIN, Node, Reply, card, each, with};
 
-fn request(node: &Node, method: &str, params: Value) -> RequestBuilder {
+pub fn request(node: &Node, method: &str, params: Value) -> RequestBuilder {
     let call = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
     node.request(Method::POST, "/mcp").header("accept", "application/json, text/event-stream").json(&call)
 }
 
-fn tool(node: &Node, name: &str, arguments: Value) -> RequestBuilder {
+pub fn tool(node: &Node, name: &str, arguments: Value) -> RequestBuilder {
     request(node, "tools/call", json!({"name": name, "arguments": arguments}))
 }
 
-async fn result(request: RequestBuilder) -> Value {
+pub async fn result(request: RequestBuilder) -> Value {
     Reply::to(request).await.expect(200)["result"].clone()
 }
 
@@ -39,7 +39,7 @@ async fn tools_see_what_the_caller_of_each_request_sees() {
 }
 
 #[tokio::test]
-async fn resolving_gives_an_mcp_endpoint_only_when_asked() {
+async fn resolving_gives_what_searching_found_and_waits_when_told() {
     let node = fleet(&[]).await;
     let ids = async |arguments| {
         each(&result(tool(&node, "resolve_agent", arguments)).await["structuredContent"]["endpoints"], "id")
@@ -47,6 +47,13 @@ async fn resolving_gives_an_mcp_endpoint_only_when_asked() {
     assert!(!ids(json!({"skill": "translate"})).await.contains(&"default/tools".into()));
     assert_eq!(ids(json!({"skill": "translate", "kind": "mcp"})).await, ["default/tools"]);
     assert_eq!(ids(json!({"id": "default/beta"})).await, ["default/beta"]);
+    assert_eq!(ids(json!({"id": "default/tools"})).await, ["default/tools"]);
+    assert!(ids(json!({"query": "translate"})).await.contains(&"default/tools".into()));
+    let arrive = async {
+        crate::support::pause(200).await;
+        node.register(&card("Late", "https://late.example", "arrive"), "").await
+    };
+    assert_eq!(tokio::join!(ids(json!({"skill": "arrive", "wait": 30})), arrive).0, ["default/late"]);
 }
 
 #[tokio::test]

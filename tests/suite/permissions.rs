@@ -54,10 +54,20 @@ fn tool_server(card: Value, url: &str) -> Value {
     )
 }
 
-/// Makes, or makes again, what the cases act on, and returns the request of `case`.
-async fn prepare(node: &Node, agent: &Agent, case: &Case) -> String {
+/// Makes, or makes again, what the cases act on, and returns the request of `case` with its body.
+async fn prepare(node: &Node, agent: &Agent, case: &Case) -> (String, Value) {
+    let mut body = case.body.clone();
     let receipt = node.register(&agent.card(), "namespace=shop&name=desk&instance=a&ttl=1h").await;
-    let id = if case.route.contains("/v1/tokens/") {
+    if case.route.contains("/v1/namespaces/") {
+        node.send("PUT /v1/namespaces/shop", &json!({"owner": "Shop"})).await;
+    } else if body.get("decision").is_some() {
+        body["digest"] = node.get("/v1/agents/shop/desk/review").await["items"][0]["digest"].clone();
+    }
+    let id = if case.route.contains("/webhooks/") {
+        let webhook =
+            json!({"url": agent.base, "namespace": "shop", "name": "n", "filter": {"skill": "none"}});
+        node.send("POST /v1/webhooks", &webhook).await.json
+    } else if case.route.contains("/v1/tokens/") {
         node.send("POST /v1/tokens", &json!({"name": "n", "role": "reader", "namespace": "shop"})).await.json
     } else if case.route.contains("/sources/") {
         node.send("POST /v1/sources", &json!({"url": agent.base, "namespace": "shop", "name": "crawled"}))
@@ -66,7 +76,8 @@ async fn prepare(node: &Node, agent: &Agent, case: &Case) -> String {
     } else {
         json!({"id": ""})
     };
-    case.request("desk", receipt["digest"].as_str().unwrap()).replace("{id}", id["id"].as_str().unwrap())
+    let line = case.request("desk", receipt["digest"].as_str().unwrap());
+    (line.replace("{id}", id["id"].as_str().unwrap()), body)
 }
 
 async fn check_table(anonymous_read: bool) {
@@ -92,9 +103,9 @@ async fn check_table(anonymous_read: bool) {
             trials.push((("a bad token".into(), Some("callsign_unknown")), 401));
         }
         for ((caller, token), expected) in trials {
-            let line = prepare(&node, &agent, &case).await;
+            let (line, body) = prepare(&node, &agent, &case).await;
             let before = node.get("/v1/audit?limit=1").await;
-            let reply = send(&node, token, &line, &case.body).await;
+            let reply = send(&node, token, &line, &body).await;
             let status = if reply.status < 400 { OK } else { reply.status };
             if status != expected {
                 faults.push(format!(

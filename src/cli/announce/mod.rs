@@ -10,7 +10,7 @@ use super::output;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Keep a running agent registered, with a lease, until SIGTERM
-    Announce(sidecar::Args),
+    Announce(Box<sidecar::Args>),
     /// Print changes as they happen, one a line
     Watch(watch::Args),
 }

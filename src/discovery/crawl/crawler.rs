@@ -21,7 +21,7 @@ const MOST_PROBLEMS: usize = 50;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Crawler {
-    pub(super) registry: Arc<Registry>,
+    pub registry: Arc<Registry>,
     client: Client,
     finder: Finder,
     /// Each is held while its source is crawled, so that an older card never overwrites a newer one.
@@ -66,6 +66,7 @@ impl Crawler {
         Registry::check_source(caller, &record)?;
         let address = address(&record.url)?;
         record.url = address.to_string();
+        self.registry.check_host(&record.namespace, &record.url)?;
         let id = record.id();
         let mut memo = Memo::default();
         let mut harvest = self.finder.find(&address, &mut memo).await?;
@@ -128,6 +129,10 @@ impl Crawler {
     }
 
     async fn crawl(&self, source: &Source, mut memo: Memo, memory: &mut Memory) -> Result<(), Problem> {
+        if let Err(refusal) = self.registry.check_host(&source.record.namespace, &source.record.url) {
+            self.note_status(source, Some(&refusal), Vec::new());
+            return Err(refusal);
+        }
         let found = self.finder.find(&address(&source.record.url)?, &mut memo).await;
         self.keep(source, found, memo, memory).await
     }
@@ -152,9 +157,14 @@ impl Crawler {
             }
             Err(failure) => Err(failure.into()),
         };
+        self.note_status(source, outcome.as_ref().err(), problems);
+        outcome
+    }
+
+    fn note_status(&self, source: &Source, failure: Option<&Problem>, mut problems: Vec<String>) {
         problems.truncate(MOST_PROBLEMS);
         let earlier = source.status.lock().clone();
-        let error = outcome.as_ref().err().map(|problem| problem.detail.clone());
+        let error = failure.map(|problem| problem.detail.clone());
         if let Some(error) = error.as_ref().filter(|_| earlier.error.is_none()) {
             tracing::warn!(source = %source.id, ?error, "a crawl failed");
         }
@@ -166,7 +176,6 @@ impl Crawler {
             problems,
         };
         self.registry.observe_crawl(source, status);
-        outcome
     }
 
     /// Returns whether every fetched card was stored. In a catalogue, an entry's failure only adds to `problems`.

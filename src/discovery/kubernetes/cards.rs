@@ -132,6 +132,10 @@ impl Discovery {
         let base = Url::parse(base).map_err(|error| format!("Its address is not valid ({error})."))?;
         let address: EndpointUrl =
             address.parse().map_err(|remedy| format!("Its address cannot be used: {remedy}."))?;
+        self.crawler
+            .registry
+            .check_host(record.agent.namespace(), base.as_str())
+            .map_err(|refusal| refusal.detail)?;
         let card = self.crawler.fetch_card(&base, record.kind).await;
         let card =
             card.map_err(|failure| explain(&failure, record.kind))?.map_err(|problem| problem.detail)?;

@@ -1,6 +1,10 @@
 //! The MCP endpoint. It keeps no sessions in any revision, so any node can answer any request.
 
+mod acting;
+mod arguments;
+mod listing;
 pub mod sign_in;
+mod task_result;
 mod tools;
 
 use std::sync::Arc;
@@ -34,8 +38,13 @@ impl Service {
     }
 }
 
-pub async fn call(mcp: web::Data<Service>, request: HttpRequest, body: web::Payload) -> HttpResponse {
-    relay(&mcp, &request, body).await.unwrap_or_else(rpc_refusal)
+pub async fn call(
+    app: SharedApp,
+    mcp: web::Data<Service>,
+    request: HttpRequest,
+    body: web::Payload,
+) -> HttpResponse {
+    relay(&mcp, &request, body).await.unwrap_or_else(|problem| sign_in::challenge(&app, rpc_refusal(problem)))
 }
 
 /// Carries the request over to rmcp, which has other HTTP types, with its caller attached.
@@ -58,7 +67,8 @@ async fn relay(mcp: &Service, request: &HttpRequest, body: web::Payload) -> Resu
         response.append_header((name.as_str(), value.as_bytes()));
     }
     if head.headers.get("content-type").is_some_and(|media_type| media_type == "text/event-stream") {
-        return Ok(response.streaming(body.into_data_stream()));
+        // nginx would otherwise collect the events.
+        return Ok(response.insert_header(("x-accel-buffering", "no")).streaming(body.into_data_stream()));
     }
     let Ok(body) = body.collect().await;
     Ok(response.body(body.to_bytes()))

@@ -13,7 +13,7 @@ mod sequence;
 mod tests;
 mod write;
 
-pub use call::{Call, Outbound, TaskFilter, TaskRequest};
+pub use call::{Call, Configuration, Outbound, SendRequest, TaskFilter, TaskRequest};
 pub use dialect::{Dialect, Version};
 pub use error::{Error, ErrorKind};
 pub use method::Method;

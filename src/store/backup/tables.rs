@@ -14,7 +14,7 @@ pub struct Table {
     pub columns: &'static [(&'static str, Kind)],
 }
 
-/// All but `nodes`, which says only who is running now. `registry` is first because writers lock it first.
+/// All but `nodes` and `duties`, which say only who is running now. `registry` is first because writers lock it first.
 pub const TABLES: &[Table] = &[
     table(
         "registry",
@@ -40,6 +40,23 @@ pub const TABLES: &[Table] = &[
     table("vectors", &[("digest", Text), ("bytes", Bytes), ("used_at", Int)]),
     table("records", &[("kind", Text), ("id", Text), ("record", Text)]),
     table("secrets", &[("name", Text), ("bytes", Bytes)]),
+    table(
+        "webhook_messages",
+        &[("queue", Int), ("seq", Int), ("id", Text), ("agent", Text), ("body", Bytes)],
+    ),
+    table("webhook_queues", &[("queue", Int), ("record", Text)]),
+    table(
+        "usage_counts",
+        &[
+            ("day", Int),
+            ("agent", Text),
+            ("caller", Text),
+            ("lookups", Int),
+            ("calls", Int),
+            ("failures", Int),
+            ("last_at", Int),
+        ],
+    ),
 ];
 
 const fn table(name: &'static str, columns: &'static [(&'static str, Kind)]) -> Table {
@@ -48,7 +65,7 @@ const fn table(name: &'static str, columns: &'static [(&'static str, Kind)]) -> 
 
 impl Table {
     pub fn is_additive(&self) -> bool {
-        matches!(self.name, "records" | "secrets")
+        matches!(self.name, "records" | "secrets" | "webhook_messages" | "webhook_queues" | "usage_counts")
     }
 
     pub fn column_names(&self) -> Vec<&'static str> {

@@ -1,4 +1,5 @@
-//! A private agent leaks through no door: outsiders get the very answers that they got before it existed.
+//! An agent that is private, waits for review or is blocked leaks through no door: outsiders get the very answers
+//! that they got before it existed. So does an unlisted one, for the questions that do not name it.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +19,10 @@ const UNRELATED: &[&str] = &[
     "/v1/sources",
     "/v1/tokens",
     "/v1/feedback",
+    "/v1/namespaces",
+    "/v1/webhooks",
+    "/v1/sets",
+    "/.well-known/oauth",
     "/healthz",
     "/readyz",
     "/openapi.json",
@@ -47,8 +52,26 @@ fn private() -> Value {
     )
 }
 
-async fn add_private(node: &Node) {
-    let hidden = "namespace=shop&visibility=private&instance=a&ttl=1h&label=floor=cellar";
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Hiding {
+    Private,
+    Waiting,
+    Blocked,
+    Unlisted,
+}
+
+impl Hiding {
+    const ALL: [Self; 4] = [Self::Private, Self::Waiting, Self::Blocked, Self::Unlisted];
+}
+
+async fn add_hidden(node: &Node, how: Hiding) {
+    let visibility = if how == Hiding::Private { "private" } else { "public" };
+    let hidden = format!("namespace=shop&visibility={visibility}&instance=a&ttl=1h&label=floor=cellar");
+    let namespace = json!({"review": how == Hiding::Waiting, "listed": how != Hiding::Unlisted});
+    node.send("PUT /v1/namespaces/shop", &namespace).await;
+    for name in ["vault", "vault-tools"].iter().filter(|_| how == Hiding::Blocked) {
+        node.call(&format!("PUT /v1/agents/shop/{name}/block")).await.expect(204);
+    }
     node.register(&private(), &format!("{hidden}&name=vault")).await;
     node.register(&tool_server(private(), "http://127.0.0.1:2/mcp"), &format!("{hidden}&name=vault-tools"))
         .await;
@@ -134,7 +157,7 @@ async fn answers(node: &Node, token: Option<&str>, exists: bool) -> Vec<(String,
         }
         let mut reply = send(node, token, &line, &body).await;
         if exists && reply.status < 400 && (line.starts_with("DELETE") || line.ends_with("/remove")) {
-            add_private(node).await;
+            add_hidden(node, Hiding::Private).await;
         }
         settle(&mut reply.json);
         let text = if line == "GET /metrics" {
@@ -161,8 +184,12 @@ async fn with_a_public_agent() -> Node {
     node
 }
 
-#[tokio::test]
-async fn outsiders_cannot_tell_that_a_private_agent_exists() {
+/// Whether a request names the hidden agent or its namespace.
+fn names_it(request: &str) -> bool {
+    request.contains("shop")
+}
+
+async fn assert_outsiders_cannot_tell(how: Hiding) {
     let node = with_a_public_agent().await;
     let mut outsiders = Vec::new();
     for (caller, token) in
@@ -170,13 +197,34 @@ async fn outsiders_cannot_tell_that_a_private_agent_exists() {
     {
         outsiders.push((caller, answers(&node, token.as_deref(), false).await, token));
     }
-    add_private(&node).await;
+    add_hidden(&node, how).await;
     assert_eq!(outsiders.len(), 5);
     for (caller, before, token) in outsiders {
-        for (before, after) in before.iter().zip(answers(&node, token.as_deref(), true).await) {
+        let pairs = before.iter().zip(answers(&node, token.as_deref(), false).await);
+        for (before, after) in pairs.filter(|(before, _)| how != Hiding::Unlisted || !names_it(&before.0)) {
             assert_eq!(*before, after, "as {caller:?}");
         }
     }
+}
+
+#[tokio::test]
+async fn outsiders_cannot_tell_that_a_private_agent_exists() {
+    assert_outsiders_cannot_tell(Hiding::Private).await;
+}
+
+#[tokio::test]
+async fn outsiders_cannot_tell_that_an_agent_waits_for_review() {
+    assert_outsiders_cannot_tell(Hiding::Waiting).await;
+}
+
+#[tokio::test]
+async fn outsiders_cannot_tell_that_a_blocked_agent_exists() {
+    assert_outsiders_cannot_tell(Hiding::Blocked).await;
+}
+
+#[tokio::test]
+async fn outsiders_who_do_not_name_an_unlisted_agent_cannot_tell_that_it_exists() {
+    assert_outsiders_cannot_tell(Hiding::Unlisted).await;
 }
 
 /// The control: each of those questions does reveal the agent to whoever may see it.
@@ -185,14 +233,27 @@ async fn its_own_namespace_sees_it_through_every_door() {
     let node = with_a_public_agent().await;
     let admin = node.token("admin", Some("shop")).await;
     let before = answers(&node, Some(&admin), false).await;
-    add_private(&node).await;
+    add_hidden(&node, Hiding::Private).await;
     let after = answers(&node, Some(&admin), true).await;
-    let blind: Vec<_> = before.iter().zip(&after).filter(|(before, after)| before == after).collect();
+    // These tell of decisions, of which there is none here, or are not for the namespace's own admin.
+    let is_about_decisions = |request: &str| {
+        request.contains("/reviews")
+            || request.contains("/block")
+            || (request.starts_with("POST") && request.contains("/review"))
+    };
+    let pairs = before.iter().zip(&after).filter(|(before, _)| !is_about_decisions(&before.0));
+    let blind: Vec<_> = pairs.filter(|(before, after)| before == after).collect();
     assert!(blind.is_empty(), "{blind:#?}");
 }
 
 #[tokio::test]
 async fn the_feed_tells_only_insiders() {
+    for how in Hiding::ALL {
+        assert_feed_hides(how).await;
+    }
+}
+
+async fn assert_feed_hides(how: Hiding) {
     let node = with_a_public_agent().await;
     let (tokens, since) = (tokens(&node).await, node.revision().await);
     let open = async |token: &Option<String>| {
@@ -200,7 +261,7 @@ async fn the_feed_tells_only_insiders() {
         token.iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await.unwrap()
     };
     let live = futures_util::future::join_all(tokens.iter().map(&open)).await;
-    add_private(&node).await;
+    add_hidden(&node, how).await;
     node.call("PUT /v1/agents/shop/vault/instances/a/drain").await.expect(204);
     node.call("DELETE /v1/agents/shop/vault").await.expect(204);
     node.register(&public(), "name=the-end").await;
@@ -210,11 +271,15 @@ async fn the_feed_tells_only_insiders() {
         while !text.contains("default/the-end") {
             text += &String::from_utf8_lossy(&feed.chunk().await.unwrap().unwrap());
         }
-        assert_eq!(text.contains("vault"), is_insider(caller), "{caller:?}: {text}");
+        assert_eq!(
+            text.contains("vault"),
+            is_insider(caller) && how != Hiding::Unlisted,
+            "{how:?} {caller:?}: {text}"
+        );
     }
 }
 
-async fn dns_answers(node: &Node) -> Vec<(ResponseCode, Vec<String>)> {
+async fn dns_answers(node: &Node) -> Vec<(&'static str, ResponseCode, Vec<String>)> {
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     socket.connect(node.dns.unwrap()).await.unwrap();
     let mut answers = Vec::new();
@@ -238,7 +303,7 @@ async fn dns_answers(node: &Node) -> Vec<(ResponseCode, Vec<String>)> {
         let length = tokio::time::timeout(PATIENCE, socket.recv(&mut buffer)).await.unwrap().unwrap();
         let answer = Message::from_vec(&buffer[..length]).unwrap();
         let records = answer.answers.iter().chain(&answer.additionals).map(ToString::to_string);
-        answers.push((answer.metadata.response_code, records.collect()));
+        answers.push((name, answer.metadata.response_code, records.collect()));
     }
     answers
 }
@@ -247,10 +312,22 @@ async fn dns_answers(node: &Node) -> Vec<(ResponseCode, Vec<String>)> {
 async fn dns_knows_it_only_once_it_is_public() {
     let node = with_a_public_agent().await;
     let before = dns_answers(&node).await;
-    add_private(&node).await;
+    add_hidden(&node, Hiding::Private).await;
     assert_eq!(dns_answers(&node).await, before);
     node.send("PATCH /v1/agents/shop/vault", &json!({"visibility": "public"})).await.expect(200);
     for (before, after) in before.iter().zip(dns_answers(&node).await) {
         assert_ne!(*before, after);
+    }
+}
+
+#[tokio::test]
+async fn dns_knows_no_agent_that_waits_or_is_blocked_and_an_unlisted_one_only_by_name() {
+    for how in [Hiding::Waiting, Hiding::Blocked, Hiding::Unlisted] {
+        let node = with_a_public_agent().await;
+        let before = dns_answers(&node).await;
+        add_hidden(&node, how).await;
+        for (before, after) in before.iter().zip(dns_answers(&node).await) {
+            assert_eq!(*before != after, how == Hiding::Unlisted && names_it(before.0), "{how:?}: {after:?}");
+        }
     }
 }

@@ -44,6 +44,9 @@ const SOURCE_BUTTON: Access = gated([404, 404, 403, 404, OK, OK, 404, OK, OK, 40
 const ANY_ADMIN: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, OK, OK]);
 const ADMIN: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, OK, 403]);
 const REVOKE: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, OK, 404]);
+const MEMBER: Access = gated([401, 403, OK, 403, OK, OK, 403, OK, OK, 403]);
+const ANY_WRITER: Access = gated([401, 403, 403, 403, OK, OK, OK, OK, OK, OK]);
+const UNBOUND_ADMIN: Access = gated([401, 403, 403, 403, 403, 403, 403, OK, 403, 403]);
 /// A2A deletes nothing but the settings of push notifications, which the gateway refuses.
 const NO_PUSH: Access = gated([400; CALLERS.len()]);
 /// No provider is set up here. tests/external/test_oidc.py goes through these routes with one.
@@ -79,6 +82,7 @@ impl Case {
             .replace("{name}/server-card", "{name}-tools/server-card")
             .replace("{file:.*}", "")
             .replace("{path}*", "agents/shop/{name}")
+            .replace("{set}", "fleet")
             .replace("{file}", "style.css")
             .replace("{identifier}", "urn:air:callsign.internal:shop.{name}");
         let places = [("{namespace}", "shop"), ("{name}", name), ("{instance}", "a"), ("{digest}", digest)];
@@ -130,6 +134,25 @@ pub fn cases(card: &Value, source: &str) -> Vec<Case> {
         case("GET /v1/sources/{id}", READ_SOURCE),
         case("POST /v1/sources/{id}/crawl", WRITE_SOURCE),
         case("DELETE /v1/sources/{id}", WRITE_SOURCE),
+        case("GET /v1/namespaces", READ),
+        case("GET /v1/namespaces/{namespace}", READ),
+        case("PUT /v1/namespaces/{namespace}", WRITE).body(json!({"owner": "Someone else"})),
+        case("PUT /v1/namespaces/{namespace}", UNBOUND_ADMIN).body(json!({"review": false})),
+        case("DELETE /v1/namespaces/{namespace}", WRITE),
+        case("GET /v1/reviews", ANY_TOKEN),
+        case("GET /v1/agents/{namespace}/{name}/review", MEMBER),
+        case("POST /v1/agents/{namespace}/{name}/review", UNBOUND_ADMIN)
+            .body(json!({"decision": "approve", "digest": ""})),
+        case("GET /v1/blocks", ANY_TOKEN),
+        case("PUT /v1/agents/{namespace}/{name}/block", UNBOUND_ADMIN),
+        case("DELETE /v1/agents/{namespace}/{name}/block", UNBOUND_ADMIN),
+        case("GET /v1/agents/{namespace}/{name}/usage", MEMBER),
+        case("GET /v1/webhooks", ANY_ADMIN),
+        case("POST /v1/webhooks", ADMIN)
+            .body(json!({"url": source, "namespace": "shop", "filter": {"skill": "none"}})),
+        case("DELETE /v1/webhooks/{id}", REVOKE),
+        case("GET /v1/sets/{set}", ANY_WRITER),
+        case("PUT /v1/sets/{set}", ANY_WRITER).body(json!({"made": []})),
         case("GET /v1/tokens", ANY_ADMIN),
         case("POST /v1/tokens", ADMIN).body(json!({"name": "n", "role": "admin", "namespace": "shop"})),
         case("DELETE /v1/tokens/{id}", REVOKE),

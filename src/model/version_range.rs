@@ -1,22 +1,52 @@
 //! Version ranges as npm and Cargo users type them.
 
+use std::fmt;
+
+use compact_str::CompactString;
 use semver::{Comparator, Version, VersionReq};
+use serde::{Deserialize, Serialize};
 
-/// Any one of the requirements suffices.
-#[derive(Clone, Debug)]
-pub struct Range(Vec<VersionReq>);
+/// It is stored and shown as it was written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct VersionRange {
+    text: CompactString,
+    /// Any one of them suffices.
+    alternatives: Vec<VersionReq>,
+}
 
-impl Range {
+impl VersionRange {
     pub fn parse(text: &str) -> Result<Self, String> {
         let alternatives: Option<Vec<VersionReq>> = text.split("||").map(requirement).collect();
-        alternatives.map(Self).ok_or_else(|| "use a semver range such as ^1.2, 1.x, >=1.2 <2 or 1.2.3".into())
+        let alternatives = alternatives.ok_or("use a semver range such as ^1.2, 1.x, >=1.2 <2 or 1.2.3")?;
+        Ok(Self { text: text.into(), alternatives })
     }
 
     /// A version that is no number lies only in `*`.
     pub fn contains(&self, version: Option<&Version>) -> bool {
-        self.0
+        self.alternatives
             .iter()
             .any(|wanted| wanted.comparators.is_empty() || version.is_some_and(|v| wanted.matches(v)))
+    }
+}
+
+impl fmt::Display for VersionRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl TryFrom<String> for VersionRange {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text)
+    }
+}
+
+impl From<VersionRange> for String {
+    fn from(range: VersionRange) -> Self {
+        range.text.into()
     }
 }
 
@@ -78,12 +108,12 @@ mod tests {
             (">=2026-07-24", "2026.7.24", "2026.7.23"),
             ("0.1-draft", "0.1.0-draft", "0.1.0"),
         ] {
-            let parsed = Range::parse(range).unwrap();
+            let parsed = VersionRange::parse(range).unwrap();
             assert!(parsed.contains(Some(&inside.parse().unwrap())), "{inside} is in {range}");
             assert!(!parsed.contains(Some(&outside.parse().unwrap())), "{outside} is not in {range}");
         }
         for nonsense in ["", "latest", ">=", "1.2.3.4", "^1 ||"] {
-            assert!(Range::parse(nonsense).is_err(), "{nonsense:?}");
+            assert!(VersionRange::parse(nonsense).is_err(), "{nonsense:?}");
         }
     }
 }

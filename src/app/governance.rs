@@ -1,0 +1,182 @@
+//! Namespaces, reviews and blocks.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{App, PageBudget, Weight};
+use crate::card::{self, Diff};
+use crate::model::{
+    Agent, AgentId, AppliedSet, Block, Caller, Claims, Edition, NamespaceChange, NamespaceRecord, Problem,
+    ReviewState, Role, Visibility,
+};
+use crate::registry::Verdict;
+
+/// One set of claims that an agent runs.
+pub struct Submitted {
+    pub agent: Arc<Agent>,
+    pub digest: String,
+    pub state: ReviewState,
+    pub claims: Claims,
+    /// From the claims that are served, or for a new agent from nothing.
+    pub diff: Diff,
+}
+
+/// Ordered by name, with the name after which the next page starts.
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+impl Submitted {
+    fn new(agent: &Arc<Agent>, edition: &Edition) -> Self {
+        let (claims, state) = (edition.claims(), agent.review_state(edition));
+        let digest = edition.claims_digest().to_owned();
+        let served = match state {
+            ReviewState::Approved => Some(&claims),
+            _ => agent.review().and_then(|review| review.substitute(&digest)).map(Arc::as_ref),
+        };
+        let diff = card::diff(&served.map(Claims::to_card).unwrap_or_default(), &claims.to_card());
+        Self { agent: agent.clone(), digest, state, claims, diff: Diff { warnings: Vec::new(), ..diff } }
+    }
+}
+
+impl App {
+    /// The records that `caller` may see. Those of unlisted and private namespaces are for their members.
+    pub async fn namespaces(
+        &self,
+        caller: &Arc<Caller>,
+        after: String,
+        limit: usize,
+    ) -> Result<Listing<(String, NamespaceRecord)>, Problem> {
+        let caller = caller.clone();
+        self.scan(move |state| {
+            let all = state.records.starting_with::<NamespaceRecord>("");
+            let shown = all.filter(|(name, record)| {
+                *name > after.as_str() && ((record.listed && !is_private(record)) || caller.belongs_to(name))
+            });
+            Listing::of(shown.map(|(name, record)| (name.to_owned(), record.clone())), limit)
+        })
+        .await
+    }
+
+    pub fn namespace(&self, caller: &Caller, name: &str) -> Result<NamespaceRecord, Problem> {
+        let state = self.catalog.snapshot();
+        let record = state.records.get(name).filter(|record| !is_private(record) || caller.belongs_to(name));
+        record.cloned().ok_or_else(|| Problem::no_namespace(name))
+    }
+
+    /// Returns the record, and whether it is new.
+    pub async fn put_namespace(
+        &self,
+        caller: &Caller,
+        name: &str,
+        change: NamespaceChange,
+    ) -> Result<(NamespaceRecord, bool), Problem> {
+        self.registry.put_namespace(caller, name, change).await
+    }
+
+    pub async fn remove_namespace(&self, caller: &Caller, name: &str) -> Result<(), Problem> {
+        self.registry.delete_namespace(caller, name).await
+    }
+
+    /// The setting `review`.
+    pub fn reviews_by_default(&self) -> bool {
+        self.registry.reviews_by_default.load(Ordering::Relaxed)
+    }
+
+    /// The claims that wait, or that were rejected, in the caller's namespaces. An agent's are all on one page.
+    pub async fn reviews(
+        &self,
+        caller: &Arc<Caller>,
+        wanted: ReviewState,
+        after: String,
+        limit: usize,
+    ) -> Result<Listing<Submitted>, Problem> {
+        caller.require_somewhere(Role::Reader)?;
+        let caller = caller.clone();
+        self.scan(move |state| {
+            let (mut items, mut budget, mut has_room) =
+                (Vec::<Submitted>::new(), PageBudget::default(), true);
+            for agent in state.agents.after(&after).filter(|agent| caller.belongs_to(agent.id.namespace())) {
+                let own =
+                    Vec::from_iter(agent.unapproved_claims().filter(|own| agent.review_state(own) == wanted));
+                if !own.is_empty() && (!has_room || items.len() >= limit) {
+                    let next = items.last().map(|last| last.agent.id.to_string());
+                    return Listing { items, next };
+                }
+                for edition in own {
+                    has_room = budget.admits(2 * edition.weight());
+                    items.push(Submitted::new(agent, edition));
+                }
+            }
+            Listing { items, next: None }
+        })
+        .await
+    }
+
+    /// Every set of claims that the agent runs, for its own namespace.
+    pub async fn claims(&self, caller: &Caller, id: &AgentId) -> Result<Vec<Submitted>, Problem> {
+        caller.require_membership(id.namespace(), "An agent's review")?;
+        let agent = self.agent(caller, id)?;
+        let all = move || agent.distinct_claims().map(|edition| Submitted::new(&agent, edition)).collect();
+        self.catalog.pool.run(all).await
+    }
+
+    /// Returns the agent after the decision.
+    pub async fn review(
+        &self,
+        caller: &Caller,
+        id: &AgentId,
+        verdict: Verdict,
+    ) -> Result<Arc<Agent>, Problem> {
+        self.registry.review(caller, id.clone(), verdict).await?;
+        self.agent(caller, id)
+    }
+
+    /// The blocks in the caller's namespaces, by the agent's id.
+    pub async fn blocks(
+        &self,
+        caller: &Arc<Caller>,
+        after: String,
+        limit: usize,
+    ) -> Result<Listing<(String, Block)>, Problem> {
+        caller.require_somewhere(Role::Reader)?;
+        let caller = caller.clone();
+        self.scan(move |state| {
+            let is_own =
+                |id: &str| id.split_once('/').is_some_and(|(namespace, _)| caller.belongs_to(namespace));
+            let shown =
+                state.records.starting_with::<Block>("").filter(|(id, _)| *id > after.as_str() && is_own(id));
+            Listing::of(shown.map(|(id, block)| (id.to_owned(), block.clone())), limit)
+        })
+        .await
+    }
+
+    pub async fn block(&self, caller: &Caller, id: AgentId, reason: Option<String>) -> Result<(), Problem> {
+        self.registry.block(caller, id, reason).await
+    }
+
+    pub async fn unblock(&self, caller: &Caller, id: AgentId) -> Result<(), Problem> {
+        self.registry.unblock(caller, id).await
+    }
+
+    pub fn applied_set(&self, caller: &Caller, name: &str) -> Result<AppliedSet, Problem> {
+        self.registry.applied_set(caller, name)
+    }
+
+    pub async fn put_applied_set(&self, caller: &Caller, name: &str, set: AppliedSet) -> Result<(), Problem> {
+        self.registry.put_applied_set(caller, name, set).await
+    }
+}
+
+fn is_private(record: &NamespaceRecord) -> bool {
+    record.visibility == Some(Visibility::Private)
+}
+
+impl<T> Listing<(String, T)> {
+    fn of(mut all: impl Iterator<Item = (String, T)>, limit: usize) -> Self {
+        let items = Vec::from_iter(all.by_ref().take(limit));
+        let next = all.next().and(items.last()).map(|(name, _)| name.clone());
+        Self { items, next }
+    }
+}

@@ -1,0 +1,170 @@
+//! An agent's answer as a tool's result, which tells a model what to do next.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rmcp::model::{CallToolResult, ContentBlock, Resource, ResourceContents};
+use serde_json::{Value, json};
+
+use crate::interop::answers::{clip, without_nulls};
+use crate::model::AgentId;
+use crate::protocol::a2a::{Content, Event, Part, State, Task};
+
+/// Of text and data together. It all goes into a model's context.
+const MOST_CHARACTERS: usize = 50_000;
+/// Of files together, in base64.
+const MOST_FILE_BYTES: usize = 4 << 20;
+const MOST_PARTS: usize = 100;
+/// A stream is left once what it has sent is this far beyond all that a result can hold.
+const MOST_HELD_BYTES: usize = 64 << 20;
+
+const IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+/// What a result has so far, and the room that is left in it.
+struct Contents {
+    texts: Vec<String>,
+    blocks: Vec<ContentBlock>,
+    characters: usize,
+    file_bytes: usize,
+    parts: usize,
+    is_cut: bool,
+}
+
+pub fn is_too_large(answer: &Event) -> bool {
+    let Event::Task(task) = answer else { return false };
+    let size = |part: &Part| match &part.content {
+        Content::Text(json) | Content::Bytes(json) | Content::Url(json) | Content::Data(json) => {
+            json.as_str().len()
+        }
+        Content::Unknown => 0,
+    };
+    let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
+    parts.map(|part| 1024 + size(part)).sum::<usize>() + 1024 * task.history.len() > MOST_HELD_BYTES
+}
+
+/// `notice` is that of the agent's deprecation.
+pub fn render(agent: &AgentId, answer: Event, notice: Option<String>) -> CallToolResult {
+    let task = match answer {
+        Event::Task(task) => task,
+        Event::Message(message) => {
+            let (id, context_id) = (message.task_id.clone().unwrap_or_default(), message.context_id.clone());
+            let mut task = Task { id, context_id, status: State::Completed.into(), ..Task::default() };
+            task.status.message = Some(Box::new(message));
+            task
+        }
+        update => return render(agent, Event::fold(None, update), notice),
+    };
+    let mut contents = Contents {
+        texts: Vec::new(),
+        blocks: Vec::new(),
+        characters: MOST_CHARACTERS,
+        file_bytes: MOST_FILE_BYTES,
+        parts: MOST_PARTS,
+        is_cut: false,
+    };
+    let said = contents.add(task.status.message.as_ref().map_or(&[], |message| &message.parts));
+    let mut artifacts = Vec::from_iter(task.artifacts.iter().take(MOST_PARTS).map(|artifact| {
+        let name = artifact.name.as_deref().map(|name| clip(name, 200));
+        without_nulls(json!({"artifactId": clip(&artifact.id, 200), "name": name, "parts": contents.add(&artifact.parts)}))
+    }));
+    // An answer's own data and files have no other place in the structured result.
+    if !said.is_empty() {
+        artifacts.insert(0, json!({"name": "message", "parts": said}));
+    }
+    let (state, text) = (task.status.state, contents.texts.join("\n"));
+    let cut = contents.is_cut.then_some(
+        "The answer is too large, and was cut. An A2A client gets all of it from the agent's gatewayUrl.",
+    );
+    let mut summary = without_nulls(json!({
+        "agent": agent,
+        "state": state.as_str(),
+        "taskId": Some(&task.id).filter(|id| !id.is_empty()),
+        "contextId": task.context_id,
+        "next": next_step(state),
+        "warning": cut.map(str::to_owned).into_iter().chain(notice).reduce(|cut, notice| format!("{cut} {notice}")),
+    }));
+    // Some clients show a model only the content, and others only the structured result.
+    let first = (!text.is_empty()).then(|| ContentBlock::text(text.clone()));
+    let content =
+        first.into_iter().chain(contents.blocks).chain([ContentBlock::text(summary.to_string())]).collect();
+    (summary["text"], summary["artifacts"]) = (text.into(), artifacts.into());
+    let mut result = match state {
+        State::Failed | State::Rejected => CallToolResult::error(content),
+        _ => CallToolResult::success(content),
+    };
+    result.structured_content = Some(summary);
+    result
+}
+
+fn next_step(state: State) -> Option<&'static str> {
+    Some(match state {
+        State::InputRequired => {
+            "The agent asks a question. To answer it, use call_agent with `agent` as id, this taskId and contextId, and \
+             the answer as message."
+        }
+        State::AuthRequired => {
+            "The agent needs the user to authorise something, as its text says. Once that is done, use call_agent with \
+             `agent` as id and this taskId. Put no secret in a message."
+        }
+        State::Submitted | State::Working | State::Unknown => {
+            "The agent is still at work. Use get_task with `agent` as id, this taskId and a wait in seconds, or \
+             cancel_task to stop it. Do not send the message again."
+        }
+        State::Completed | State::Failed | State::Canceled | State::Rejected => return None,
+    })
+}
+
+impl Contents {
+    /// Takes the parts of one message or artifact. Returns a description of those that are not text.
+    fn add(&mut self, parts: &[Part]) -> Vec<Value> {
+        let text = Vec::from_iter(parts.iter().filter_map(Part::as_text)).join("\n");
+        let length = text.chars().count();
+        self.is_cut |= length > self.characters;
+        if length > 0 && self.characters > 0 {
+            self.texts.push(clip(&text, self.characters));
+        }
+        self.characters = self.characters.saturating_sub(length);
+        parts.iter().filter(|part| part.as_text().is_none()).filter_map(|part| self.add_other(part)).collect()
+    }
+
+    fn add_other(&mut self, part: &Part) -> Option<Value> {
+        if !take(&mut self.parts, 1, &mut self.is_cut) {
+            return None;
+        }
+        let name = clip(part.filename.as_deref().unwrap_or("file"), 200);
+        let media_type = clip(part.media_type.as_deref().unwrap_or("application/octet-stream"), 200);
+        let mut described = json!({"filename": name, "mediaType": media_type});
+        let block = match &part.content {
+            Content::Data(data) if take(&mut self.characters, data.as_str().len(), &mut self.is_cut) => {
+                described = json!({"data": data.to_value()});
+                ContentBlock::text(data.as_str())
+            }
+            Content::Url(url) if take(&mut self.characters, url.as_str().len(), &mut self.is_cut) => {
+                described["url"] = url.to_value();
+                ContentBlock::resource_link(Resource::new(url.text()?, name).with_mime_type(media_type))
+            }
+            Content::Bytes(bytes) if take(&mut self.file_bytes, bytes.as_str().len(), &mut self.is_cut) => {
+                match (bytes.text()?, media_type.split('/').next()) {
+                    (base64, Some("image")) => ContentBlock::image(base64, media_type),
+                    (base64, Some("audio")) => ContentBlock::audio(base64, media_type),
+                    (base64, _) => {
+                        let uri = format!("attachment:///{}", utf8_percent_encode(&name, IN_NAME));
+                        ContentBlock::resource(ResourceContents::blob(base64, uri).with_mime_type(media_type))
+                    }
+                }
+            }
+            Content::Text(_) | Content::Unknown => return None,
+            _ => {
+                described["omitted"] = true.into();
+                return Some(described);
+            }
+        };
+        self.blocks.push(block);
+        Some(described)
+    }
+}
+
+/// Takes `amount` from `room` if it fits, and else notes that the result is cut.
+fn take(room: &mut usize, amount: usize, is_cut: &mut bool) -> bool {
+    let rest = room.checked_sub(amount);
+    *is_cut |= rest.is_none();
+    rest.map(|rest| *room = rest).is_some()
+}

@@ -1,0 +1,44 @@
+//! The trail of who changed what.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Reason, Time};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditEntry {
+    /// It is the first field, where the store's filter looks for it.
+    pub at: Time,
+    /// The token or the signed-in person.
+    pub actor: String,
+    #[serde(deserialize_with = "Reason::or_updated")]
+    pub action: Reason,
+    /// The kind and the id, as in `agent default/order-desk`.
+    pub subject: String,
+    pub namespace: Option<String>,
+    /// The instances that the change touched.
+    pub instances: Vec<String>,
+    /// What was decided or set, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+/// All that is given has to hold.
+#[derive(Default)]
+pub struct AuditFilter {
+    pub namespace: Option<String>,
+    pub agent: Option<AgentId>,
+    /// A part of the actor's name or id, in any case.
+    pub actor: Option<String>,
+    pub since: Option<Time>,
+    /// Exclusive.
+    pub until: Option<Time>,
+}
+
+impl AuditFilter {
+    /// The store has already judged the namespace and the agent.
+    pub fn admits(&self, entry: &AuditEntry) -> bool {
+        self.actor.as_ref().is_none_or(|part| entry.actor.to_lowercase().contains(&part.to_lowercase()))
+            && self.since.is_none_or(|since| entry.at >= since)
+            && self.until.is_none_or(|until| entry.at < until)
+    }
+}

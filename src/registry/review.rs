@@ -1,0 +1,127 @@
+//! Holding new claims for review, deciding on them, and blocking agents.
+
+use std::sync::atomic::Ordering;
+
+use super::{Draft, Registry};
+use crate::model::{
+    Agent, AgentId, Block, Caller, Code, Decision, NamespaceRecord, Problem, Reason, Records, Review,
+};
+
+const LONGEST_REASON: usize = 1000;
+
+/// A reviewer's answer.
+pub struct Verdict {
+    /// Of the claims that the reviewer has read.
+    pub digest: String,
+    pub approves: bool,
+    pub reason: Option<String>,
+}
+
+impl Registry {
+    /// Whether new claims in the namespace wait for approval.
+    pub fn is_reviewed(&self, namespace: &str) -> bool {
+        self.is_reviewed_in(&self.catalog.snapshot().records, namespace)
+    }
+
+    fn is_reviewed_in(&self, records: &Records, namespace: &str) -> bool {
+        let own = records.get::<NamespaceRecord>(namespace).and_then(|record| record.review);
+        own.unwrap_or_else(|| self.reviews_by_default.load(Ordering::Relaxed))
+    }
+
+    pub async fn review(&self, caller: &Caller, id: AgentId, verdict: Verdict) -> Result<(), Problem> {
+        caller.require_unbound_admin()?;
+        let Verdict { digest, approves, reason } = verdict;
+        check_reason(reason.as_deref())?;
+        let rule = move |draft: &mut Draft| {
+            let agent = draft.agent(id.as_str()).ok_or_else(|| Problem::no_agent(&id))?;
+            let Some(edition) = agent.editions().find(|edition| edition.claims_digest() == digest) else {
+                let detail =
+                    format!("{id} has no claims with that digest now. Read them again in GET /v1/reviews.");
+                return Err(Problem::new(Code::STALE_REVIEW, detail));
+            };
+            if approves && agent.review().is_none() {
+                return Ok(());
+            }
+            let mut review =
+                agent.review().cloned().unwrap_or_else(|| Review::begin(Some(&agent), draft.now));
+            let detail =
+                format!("claims {digest}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default());
+            if approves {
+                review.approve(&agent, edition);
+            } else {
+                review.reject(&agent, &digest, Decision { reason, at: draft.now });
+            }
+            let decided = agent.edited(|record| record.govern(|own| own.review = Some(review)));
+            let action = if approves { Reason::Approved } else { Reason::Rejected };
+            draft.explained(Some(detail), |draft| draft.set_agent(action, &id, Some(decided), None));
+            Ok(())
+        };
+        self.write(Some(caller), rule).await
+    }
+
+    /// The agent need not exist.
+    pub async fn block(&self, caller: &Caller, id: AgentId, reason: Option<String>) -> Result<(), Problem> {
+        caller.require_unbound_admin()?;
+        check_reason(reason.as_deref())?;
+        let rule = move |draft: &mut Draft| {
+            if draft.record(id.as_str()).is_none_or(|Block(known)| known.reason != reason) {
+                set_block(draft, &id, Some(Block(Decision { reason, at: draft.now })));
+            }
+            Ok(())
+        };
+        self.write(Some(caller), rule).await
+    }
+
+    pub async fn unblock(&self, caller: &Caller, id: AgentId) -> Result<(), Problem> {
+        caller.require_unbound_admin()?;
+        let rule = move |draft: &mut Draft| {
+            match (draft.record::<Block>(id.as_str()), draft.agent(id.as_str())) {
+                (None, None) => return Err(Problem::no_agent(&id)),
+                _ => set_block(draft, &id, None),
+            }
+            Ok(())
+        };
+        self.write(Some(caller), rule).await
+    }
+}
+
+fn check_reason(reason: Option<&str>) -> Result<(), Problem> {
+    match reason.filter(|reason| reason.len() > LONGEST_REASON) {
+        Some(reason) => Err(Problem::invalid("reason", reason, "keep it within 1,000 bytes")),
+        None => Ok(()),
+    }
+}
+
+fn set_block(draft: &mut Draft, id: &AgentId, block: Option<Block>) {
+    let action = if block.is_some() { Reason::Blocked } else { Reason::Unblocked };
+    draft.explained(block.as_ref().and_then(|Block(own)| own.reason.clone()), |draft| {
+        match draft.agent(id.as_str()) {
+            Some(agent) => {
+                draft.set_record(id.as_str(), block.as_ref());
+                let changed = agent.edited(|record| record.govern(|own| own.block = block));
+                draft.set_agent(action, id, Some(changed), None);
+            }
+            None => draft.set_record_about(id, action, block.as_ref()),
+        }
+    });
+}
+
+impl Draft<'_> {
+    /// The review of the agent `id`, which is `agent` until now, once it has brought the claims with these digests.
+    /// `None` for an agent that has never been under review. The digests are only worked out for the others.
+    pub fn reviewed(
+        &self,
+        id: &AgentId,
+        agent: Option<&Agent>,
+        known: Option<&Review>,
+        digests: impl Iterator<Item = String>,
+    ) -> Result<Option<Review>, Problem> {
+        let is_on = self.registry.is_reviewed_in(self.records(), id.namespace());
+        let Some(mut review) = known.cloned().or_else(|| is_on.then(|| Review::begin(agent, self.now)))
+        else {
+            return Ok(None);
+        };
+        digests.into_iter().try_for_each(|digest| review.submit(&digest, agent, is_on))?;
+        Ok(Some(review))
+    }
+}

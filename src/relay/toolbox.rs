@@ -1,0 +1,199 @@
+//! An MCP server as an A2A agent: its card, the tool call that a message stands for, and the answer to it.
+
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
+use serde_json::{Map, Value, json};
+
+use crate::card::{Card, Skill};
+use crate::model::{Agent, Caller, Edition, fold, input_schema, retain_input_schemas};
+use crate::protocol::Json;
+use crate::protocol::a2a::{Content, Event, Message, Part, Role, State, Status, Task, new_id};
+
+/// The most tools that an answer lists.
+const MOST_LISTED: usize = 100;
+
+/// The tools of one instance that one caller may use.
+pub struct Toolbox<'a> {
+    pub server: &'a Agent,
+    pub edition: &'a Edition,
+    pub caller: &'a Caller,
+    /// The one tool that a skill's URL leads to.
+    pub only: Option<&'a str>,
+}
+
+/// Why a message calls no tool. The text says how to call.
+pub enum Unclear {
+    /// It names none.
+    Asks(String),
+    /// It names one that the caller cannot use, or has bad arguments.
+    Wrong(String),
+}
+
+impl Toolbox<'_> {
+    fn tools(&self) -> impl Iterator<Item = &Skill> {
+        let is_meant = |tool: &Skill| {
+            self.only.is_none_or(|only| [&tool.id, &tool.name].iter().any(|it| fold(it) == fold(only)))
+        };
+        self.edition
+            .card
+            .skills
+            .iter()
+            .filter(move |tool| is_meant(tool) && self.caller.may_use_tool(self.server, &tool.id))
+    }
+
+    /// The call that `message` stands for.
+    pub fn read(&self, message: &Message) -> Result<CallToolRequestParams, Unclear> {
+        let mut data = message.parts.iter().filter_map(|part| match &part.content {
+            Content::Data(data) => Some(data.to_value()),
+            // Many clients can send nothing but text.
+            Content::Text(text) => serde_json::from_str(&text.text()?).ok(),
+            _ => None,
+        });
+        let Some(mut call) = data.find(|data: &Value| data.get("tool").is_some()) else {
+            return self.read_text(&message.text()).ok_or_else(|| Unclear::Asks(self.manual()));
+        };
+        let name = call["tool"].as_str().unwrap_or_default().to_owned();
+        // A server that lists its tools only to those with credentials has none in its card.
+        let lists_none = self.edition.card.skills.is_empty() && self.server.review().is_none();
+        if !(self.tools().any(|tool| tool.id == name)
+            || lists_none && self.caller.may_use_tool(self.server, &name))
+        {
+            return Err(Unclear::Wrong(format!(
+                "There is no tool {name:.100} that you may use. {}",
+                self.manual()
+            )));
+        }
+        match call["arguments"].take() {
+            Value::Null => Ok(CallToolRequestParams::new(name).with_arguments(Map::new())),
+            Value::Object(mut arguments) => {
+                arguments.values_mut().for_each(restore_integers);
+                Ok(CallToolRequestParams::new(name).with_arguments(arguments))
+            }
+            _ => Err(Unclear::Wrong(format!("`arguments` has to be an object. {}", self.manual()))),
+        }
+    }
+
+    /// Plain text is the argument of a sole tool that needs one string.
+    fn read_text(&self, text: &str) -> Option<CallToolRequestParams> {
+        let [tool] = Vec::from_iter(self.tools().take(2))[..] else { return None };
+        let all = arguments(input_schema(&self.edition.card, &tool.id)?);
+        let needed = Vec::from_iter(all.iter().filter(|argument| argument.is_required || all.len() == 1));
+        let [only] = needed[..] else { return None };
+        (only.kind == "string" && !text.trim().is_empty()).then(|| {
+            CallToolRequestParams::new(tool.id.to_string())
+                .with_arguments(Map::from_iter([(only.name.into(), text.into())]))
+        })
+    }
+
+    fn manual(&self) -> String {
+        let mut lines = vec![format!(
+            r#"Call a tool of {} with {{"tool": NAME, "arguments": {{…}}}}. Its tools:"#,
+            self.server.id
+        )];
+        lines.extend(self.tools().take(MOST_LISTED).map(|tool| {
+            let described =
+                |it: &Argument| format!("{}{}: {}", it.name, if it.is_required { "" } else { "?" }, it.kind);
+            let all = input_schema(&self.edition.card, &tool.id).map(arguments);
+            let list =
+                all.map_or_else(|| "…".into(), |all| Vec::from_iter(all.iter().map(described)).join(", "));
+            let line = format!("- {}({list}) {:.200}", tool.id, tool.description);
+            Vec::from_iter(line.split_whitespace()).join(" ")
+        }));
+        lines.join("\n")
+    }
+}
+
+/// Protobuf clients send every number as a float, which a strict server refuses for an integer.
+fn restore_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(restore_integers),
+        Value::Object(members) => members.values_mut().for_each(restore_integers),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e15);
+            *number = whole.map_or_else(|| number.clone(), |whole| (whole as i64).into());
+        }
+        _ => {}
+    }
+}
+
+struct Argument<'a> {
+    name: &'a str,
+    /// A type of JSON Schema, or `any`.
+    kind: &'a str,
+    is_required: bool,
+}
+
+fn arguments(schema: &Value) -> Vec<Argument<'_>> {
+    let is_required =
+        |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name));
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    properties
+        .map(|(name, own)| Argument {
+            name,
+            kind: own["type"].as_str().unwrap_or("any"),
+            is_required: is_required(name),
+        })
+        .collect()
+}
+
+/// Leaves in a server's card the tools that `caller` may use, each with an example of its data part.
+pub fn describe_tools(card: &mut Card, server: &Agent, caller: &Caller) {
+    card.skills.retain(|tool| caller.may_use_tool(server, &tool.id));
+    retain_input_schemas(card);
+    let placeholder = |kind: &str| match kind {
+        "integer" | "number" => json!(1),
+        "boolean" => json!(true),
+        "array" => json!([]),
+        "object" => json!({}),
+        _ => json!("…"),
+    };
+    let examples = Vec::from_iter(card.skills.iter().map(|tool| {
+        let all = input_schema(card, &tool.id).map(arguments).unwrap_or_default();
+        let needed =
+            all.iter().filter(|it| it.is_required).map(|it| (it.name.to_owned(), placeholder(it.kind)));
+        json!({"tool": tool.id, "arguments": Map::from_iter(needed)}).to_string()
+    }));
+    card.skills.iter_mut().zip(examples).for_each(|(tool, example)| tool.examples.insert(0, example));
+    card.input_modes = vec!["application/json".into(), "text/plain".into()];
+}
+
+/// A message for a result or a question, and a task that has ended for a failure, since a message cannot fail.
+pub fn answer(outcome: Result<CallToolResult, Unclear>, context: Option<String>) -> Event {
+    let (parts, failure) = match outcome {
+        Ok(result) => {
+            let data = result.structured_content.as_ref().map(Part::data);
+            let mut parts = Vec::from_iter(result.content.into_iter().filter_map(part).chain(data));
+            if parts.is_empty() {
+                parts.push(Part::text(""));
+            }
+            (parts, (result.is_error == Some(true)).then_some(State::Failed))
+        }
+        Err(Unclear::Asks(manual)) => (vec![Part::text(&manual)], None),
+        Err(Unclear::Wrong(manual)) => (vec![Part::text(&manual)], Some(State::Rejected)),
+    };
+    let context_id = context.or_else(|| Some(new_id()));
+    let message = Message { context_id: context_id.clone(), ..Message::new(Role::Agent, parts) };
+    let Some(state) = failure else { return Event::Message(message) };
+    let status = Status { state, message: Some(Box::new(message)), ..Status::default() };
+    Event::Task(Task { id: new_id(), context_id, status, ..Task::default() })
+}
+
+fn part(block: ContentBlock) -> Option<Part> {
+    let file = |content, media_type, filename| Part { media_type, filename, ..Part::new(content) };
+    let bytes = |base64: &str| Content::Bytes(Json::string(base64));
+    Some(match block {
+        ContentBlock::Text(text) => Part::text(&text.text),
+        ContentBlock::Image(image) => file(bytes(&image.data), Some(image.mime_type), None),
+        ContentBlock::Audio(audio) => file(bytes(&audio.data), Some(audio.mime_type), None),
+        ContentBlock::ResourceLink(link) => {
+            file(Content::Url(Json::string(&link.uri)), link.mime_type, Some(link.name))
+        }
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { text, .. } => Part::text(&text),
+            ResourceContents::BlobResourceContents { uri, blob, mime_type, .. } => {
+                file(bytes(&blob), mime_type, uri.rsplit('/').next().map(Into::into))
+            }
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
