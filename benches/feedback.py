@@ -34,7 +34,9 @@ class Trial:
     def ask(self, **parameters: int) -> list[tuple[Json, list[Json]]]:
         self.registry.wait_for_index(self.mode)
         paths = [urlencode({"q": query["query"][:LONGEST_QUERY], **parameters}) for query in self.queries]
-        return list(zip(self.queries, [self.registry.get(f"/v1/agents?{path}")["items"] for path in paths], strict=True))
+        return list(
+            zip(self.queries, [self.registry.get(f"/v1/agents?{path}")["items"] for path in paths], strict=True)
+        )
 
     def ndcg(self) -> float:
         total = 0.0

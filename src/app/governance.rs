@@ -1,7 +1,6 @@
 //! Namespaces, reviews and blocks.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use super::{App, PageBudget, Weight};
 use crate::card::{self, Diff};
@@ -81,7 +80,7 @@ impl App {
 
     /// The setting `review`.
     pub fn reviews_by_default(&self) -> bool {
-        self.registry.reviews_by_default.load(Ordering::Relaxed)
+        self.catalog.reviews_by_default
     }
 
     /// The claims that wait, or that were rejected, in the caller's namespaces. An agent's are all on one page.

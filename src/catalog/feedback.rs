@@ -2,56 +2,63 @@
 
 use foldhash::HashSet;
 
-use super::State;
-use crate::model::{Agent, Edition, Event, FeedbackRecord, Record, RecordUpdate};
-use crate::search::{Confirmation, Search};
+use super::{Catalog, State};
+use crate::model::{Agent, Edition, Event, FeedbackRecord, NamespaceRecord, Record, RecordUpdate, Records};
+use crate::search::Confirmation;
 
-/// The agents whose feedback a batch of changes has touched.
-#[derive(Default)]
-pub(super) struct Touched(HashSet<String>);
+/// The ids of the agents whose feedback may count differently after `update`.
+pub(super) fn touched_by(update: &RecordUpdate, records: &Records) -> HashSet<String> {
+    let mut agents = HashSet::default();
+    if update.kind == FeedbackRecord::KIND {
+        agents.insert(FeedbackRecord::agent_of(&update.id).into());
+    } else if update.kind == NamespaceRecord::KIND {
+        let prefix = format!("{}/", update.id);
+        let own = records.starting_with::<FeedbackRecord>(&prefix).filter(|(_, record)| record.own);
+        agents.extend(own.map(|(id, _)| FeedbackRecord::agent_of(id).into()));
+    }
+    agents
+}
 
-impl Touched {
-    pub fn note_record(&mut self, update: &RecordUpdate) {
-        if update.kind == FeedbackRecord::KIND {
-            self.0.insert(FeedbackRecord::agent_of(&update.id).into());
+impl Catalog {
+    /// Whether review is on for the namespace.
+    pub fn is_reviewed(&self, records: &Records, namespace: &str) -> bool {
+        let own = records.get::<NamespaceRecord>(namespace).and_then(|record| record.review);
+        own.unwrap_or(self.reviews_by_default)
+    }
+
+    /// Gives an agent's feedback to all of its cards.
+    pub(super) fn index_feedback(&self, state: &State, agent: &Agent) {
+        self.set_feedback(agent.editions().map(AsRef::as_ref), &self.confirmations(state, agent));
+    }
+
+    /// Gives an agent's feedback to the cards that `event` may have brought.
+    pub(super) fn index_feedback_of_new_cards(&self, state: &State, event: &Event) {
+        let Some(agent) = &event.after else { return };
+        let confirmations = self.confirmations(state, agent);
+        if !confirmations.is_empty() {
+            let changed = agent.instances_not_in(event.before.as_deref());
+            let cards = changed.into_iter().map(|instance| &*instance.edition);
+            self.set_feedback(cards.chain([&*agent.shown]), &confirmations);
         }
     }
 
-    /// Tells search. `state` has all of the batch's changes.
-    pub fn apply(self, state: &State, search: &Search) {
-        self.0.iter().filter_map(|id| state.agents.get(id)).for_each(|agent| set_all(state, agent, search));
+    fn set_feedback<'a>(&self, cards: impl Iterator<Item = &'a Edition>, confirmations: &[Confirmation]) {
+        for &document in HashSet::from_iter(cards.filter_map(|card| card.document.get())) {
+            self.search.set_feedback(document, confirmations);
+        }
     }
-}
 
-/// Gives an agent's feedback to all of its cards.
-pub(super) fn set_all(state: &State, agent: &Agent, search: &Search) {
-    set(agent.editions().map(AsRef::as_ref), &confirmations(state, agent), search);
-}
-
-/// Gives an agent's feedback to the cards that `event` may have brought.
-pub(super) fn set_new(state: &State, event: &Event, search: &Search) {
-    let Some(agent) = &event.after else { return };
-    let confirmations = confirmations(state, agent);
-    if !confirmations.is_empty() {
-        let changed = agent.instances_not_in(event.before.as_deref());
-        let cards = changed.into_iter().map(|instance| &*instance.edition);
-        set(cards.chain([&*agent.shown]), &confirmations, search);
+    /// A query counts once, however many callers confirmed it. Under review a team's own feedback does not count, since
+    /// it would add claims that nobody approved.
+    fn confirmations(&self, state: &State, agent: &Agent) -> Vec<Confirmation> {
+        let mut counted = Vec::from_iter(state.records.feedback_for(agent.id.as_str()));
+        counted.retain(|(_, record)| !(record.own && self.is_reviewed(&state.records, agent.id.namespace())));
+        let mut seen = HashSet::default();
+        counted.retain(|&(id, record)| seen.insert((FeedbackRecord::topic_of(id), &record.skill)));
+        let confirmation = |(_, record): (_, &FeedbackRecord)| Confirmation {
+            query: record.query.clone(),
+            skill: record.skill.clone(),
+        };
+        counted.into_iter().map(confirmation).collect()
     }
-}
-
-fn set<'a>(cards: impl Iterator<Item = &'a Edition>, confirmations: &[Confirmation], search: &Search) {
-    for &document in HashSet::from_iter(cards.filter_map(|card| card.document.get())) {
-        search.set_feedback(document, confirmations);
-    }
-}
-
-/// A query counts once, however many callers confirmed it.
-fn confirmations(state: &State, agent: &Agent) -> Vec<Confirmation> {
-    let mut counted = Vec::from_iter(state.records.feedback_for(agent.id.as_str()));
-    counted.dedup_by_key(|(id, record)| (FeedbackRecord::topic_of(id), record.skill.clone()));
-    let confirmation = |(_, record): (_, &FeedbackRecord)| Confirmation {
-        query: record.query.clone(),
-        skill: record.skill.clone(),
-    };
-    counted.into_iter().map(confirmation).collect()
 }

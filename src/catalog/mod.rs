@@ -51,6 +51,8 @@ pub struct Catalog {
     indexer: Mutex<indexer::Indexer>,
     pub search: Arc<Search>,
     pub pool: Pool,
+    /// The setting `review`.
+    pub reviews_by_default: bool,
     facets: Arc<browse::Cache>,
     waiters: waiters::Waiters,
     /// Wakes the readers of the feed after each batch of changes. It holds whether the node is shutting down.
@@ -84,12 +86,13 @@ pub enum Notice {
 }
 
 impl Catalog {
-    pub fn new(search: Arc<Search>) -> std::io::Result<Self> {
+    pub fn new(search: Arc<Search>, reviews_by_default: bool) -> std::io::Result<Self> {
         Ok(Self {
             state: ArcSwap::default(),
             indexer: Mutex::default(),
             search,
             pool: Pool::start()?,
+            reviews_by_default,
             facets: Arc::default(),
             waiters: waiters::Waiters::default(),
             closed: watch::Sender::new(false),
@@ -128,17 +131,17 @@ impl Catalog {
         let (mut notices, mut news) = (Vec::with_capacity(steps.len()), Vec::new());
         let mut indexer = self.indexer.lock();
         let mut state = State { revision, ..State::clone(&self.state.load()) };
-        let mut touched = feedback::Touched::default();
+        let mut with_other_feedback = HashSet::default();
         for step in steps {
             notices.push(match step {
                 Step::Record(update) => {
                     state.records.apply(&update);
-                    touched.note_record(&update);
+                    with_other_feedback.extend(feedback::touched_by(&update, &state.records));
                     continue;
                 }
                 Step::Agent(event) => {
                     let groups = indexer.set(&mut state.agents, &event.id, event.after.clone(), &self.search);
-                    feedback::set_new(&state, &event, &self.search);
+                    self.index_feedback_of_new_cards(&state, &event);
                     news.push((event.clone(), groups));
                     state.history.push(event.clone());
                     Notice::Agent(event)
@@ -152,7 +155,9 @@ impl Catalog {
                 }
             });
         }
-        touched.apply(&state, &self.search);
+        for agent in with_other_feedback.iter().filter_map(|id| state.agents.get(id)) {
+            self.index_feedback(&state, agent);
+        }
         self.state.store(Arc::new(state));
         news.iter().for_each(|(event, groups)| self.waiters.wake(event, groups));
         self.announce(&notices);
@@ -170,7 +175,7 @@ impl Catalog {
         }
         for agent in &agents {
             indexer.set(&mut state.agents, &agent.id, Some(agent.clone()), &self.search);
-            feedback::set_all(&state, agent, &self.search);
+            self.index_feedback(&state, agent);
         }
         self.state.store(Arc::new(state));
         self.waiters.wake_all();

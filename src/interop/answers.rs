@@ -64,7 +64,10 @@ impl Lookup {
             _ => {
                 return Err(unknown(
                     name,
-                    &format!("query, limit, {}", Vec::from_iter(FilterName::spellings()).join(", ")),
+                    &format!(
+                        "query, minConfidence, limit, {}",
+                        Vec::from_iter(FilterName::spellings()).join(", ")
+                    ),
                 ));
             }
         }
@@ -108,7 +111,7 @@ impl Lookup {
 
     fn summary(
         &self,
-        Found { agent, score, matched_skills, .. }: &Found,
+        Found { agent, score, confidence, matched_skills, .. }: &Found,
         caller: &Caller,
         public_url: &str,
     ) -> Value {
@@ -125,7 +128,9 @@ impl Lookup {
         let mut summary = basics(agent, caller, public_url, 200);
         summary["skills"] = skills.map(|id| clip(id, 100)).collect();
         summary["url"] = json!(endpoint.map(|endpoint| &endpoint.interface.url));
-        summary["score"] = json!(score.map(|score| (f64::from(score) * 100.0).round() / 100.0));
+        let rounded = |share: f32| (f64::from(share) * 100.0).round() / 100.0;
+        summary["score"] = json!(score.map(rounded));
+        summary["confidence"] = json!(confidence.map(rounded));
         without_nulls(summary)
     }
 }

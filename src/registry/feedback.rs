@@ -53,6 +53,7 @@ impl Registry {
 
 /// The id of the record that has to go now that `new` is there: under the narrowest bound that is exceeded, the oldest
 /// of the caller who has the most. So a flood replaces its own earlier feedback, and not that of others.
+/// Feedback that review keeps from counting goes before any other.
 fn surplus(draft: &Draft, agent: &AgentId, new_id: &str, new: &FeedbackRecord) -> Option<String> {
     let of_agent = Vec::from_iter(draft.records().feedback_for(agent.as_str()));
     let of_skill = Vec::from_iter(of_agent.iter().copied().filter(|(_, it)| it.skill == new.skill));
@@ -65,7 +66,9 @@ fn surplus(draft: &Draft, agent: &AgentId, new_id: &str, new: &FeedbackRecord) -
     let (crowded, _) = bounds.into_iter().find(|(records, most)| records.len() > *most)?;
     let mut counts = HashMap::<&str, usize>::default();
     crowded.iter().for_each(|(_, it)| *counts.entry(&it.caller).or_default() += 1);
-    let first_to_go =
-        crowded.iter().max_by_key(|(id, it)| (counts[it.caller.as_str()], *id != new_id, Reverse(it.at)));
+    let is_reviewed = draft.registry.catalog.is_reviewed(draft.records(), agent.namespace());
+    let first_to_go = crowded.iter().max_by_key(|(id, it)| {
+        (is_reviewed && it.own, counts[it.caller.as_str()], *id != new_id, Reverse(it.at))
+    });
     first_to_go.map(|&(id, _)| id.to_owned())
 }

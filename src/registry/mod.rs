@@ -66,8 +66,6 @@ pub struct Registry {
     pub is_probing: AtomicBool,
     /// Where this node discovers Kubernetes Services, if it does.
     pub watched: OnceLock<WatchedNamespaces>,
-    /// The setting `review`.
-    pub reviews_by_default: AtomicBool,
     /// Keys whose signatures on cards are trusted.
     pub pinned_keys: Vec<Jwk>,
     /// How many changes the feed can go back.
@@ -101,7 +99,6 @@ impl Registry {
             cluster: cluster::Cluster::default(),
             is_probing: false.into(),
             watched: OnceLock::new(),
-            reviews_by_default: false.into(),
             pinned_keys,
             history,
             queue,

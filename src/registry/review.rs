@@ -1,11 +1,7 @@
 //! Holding new claims for review, deciding on them, and blocking agents.
 
-use std::sync::atomic::Ordering;
-
 use super::{Draft, Registry};
-use crate::model::{
-    Agent, AgentId, Block, Caller, Code, Decision, NamespaceRecord, Problem, Reason, Records, Review,
-};
+use crate::model::{Agent, AgentId, Block, Caller, Code, Decision, Problem, Reason, Review};
 
 const LONGEST_REASON: usize = 1000;
 
@@ -18,16 +14,6 @@ pub struct Verdict {
 }
 
 impl Registry {
-    /// Whether new claims in the namespace wait for approval.
-    pub fn is_reviewed(&self, namespace: &str) -> bool {
-        self.is_reviewed_in(&self.catalog.snapshot().records, namespace)
-    }
-
-    fn is_reviewed_in(&self, records: &Records, namespace: &str) -> bool {
-        let own = records.get::<NamespaceRecord>(namespace).and_then(|record| record.review);
-        own.unwrap_or_else(|| self.reviews_by_default.load(Ordering::Relaxed))
-    }
-
     pub async fn review(&self, caller: &Caller, id: AgentId, verdict: Verdict) -> Result<(), Problem> {
         caller.require_unbound_admin()?;
         let Verdict { digest, approves, reason } = verdict;
@@ -116,7 +102,7 @@ impl Draft<'_> {
         known: Option<&Review>,
         digests: impl Iterator<Item = String>,
     ) -> Result<Option<Review>, Problem> {
-        let is_on = self.registry.is_reviewed_in(self.records(), id.namespace());
+        let is_on = self.registry.catalog.is_reviewed(self.records(), id.namespace());
         let Some(mut review) = known.cloned().or_else(|| is_on.then(|| Review::begin(agent, self.now)))
         else {
             return Ok(None);

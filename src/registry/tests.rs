@@ -59,7 +59,7 @@ impl Fixture {
         let store = Arc::new(Store::open(&Location::new(None, folder.path()).unwrap()).await.unwrap());
         let settings = search::Settings { model: "none".into(), embeddings_url: None, embeddings_key: None };
         let search = Search::start(&settings, &Default::default(), Arc::new(StoredVectors(store.clone())));
-        let catalog = Arc::new(Catalog::new(search.unwrap()).unwrap());
+        let catalog = Arc::new(Catalog::new(search.unwrap(), false).unwrap());
         Self { registry: Registry::start(store, catalog, Vec::new(), 100).await.unwrap(), _folder: folder }
     }
 

@@ -11,7 +11,6 @@ mod starting;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use actix_web::web::Data;
@@ -112,9 +111,8 @@ async fn assemble(
     let client = egress::Client::new(&settings.egress, may_reach_loopback)?;
     let pinned_keys = read_key_sets(&settings.trusted_keys)?;
     let search = Search::start(&settings.search, &settings.egress, Arc::new(StoredVectors(store.clone())))?;
-    let catalog = Arc::new(Catalog::new(search.clone())?);
+    let catalog = Arc::new(Catalog::new(search.clone(), settings.review)?);
     let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
-    registry.reviews_by_default.store(settings.review, Ordering::Relaxed);
     let usage = Arc::new(Usage::new(registry.store.clone()));
     // Otherwise the first searches would miss agents. Other nodes may keep adding cards, hence the bound.
     let indexed = async {

@@ -56,6 +56,15 @@ def test_nodes_start_and_migrate_at_the_same_moment(start_node):
         eventually(lambda node=node: revision(node) == written and metric(node, "nodes") == 4, "all nodes are one")
 
 
+def test_feedback_and_its_deletion_reach_every_node(start_node):
+    first, second = start_node(), start_node()
+    first.register(card("desk", NOWHERE))
+    first.call("POST", "/v1/feedback", {"agent": "desk", "query": "my parcel is late"})
+    eventually(lambda: second.get("/v1/agents", q="parcel")["total"] == 1, "the other node has learned", 10)
+    second.call("DELETE", "/v1/feedback", agent="desk")
+    eventually(lambda: first.get("/v1/agents", q="parcel")["total"] == 0, "the first node has forgotten", 10)
+
+
 def test_a_second_process_on_one_sqlite_folder_is_refused(start_registry):
     first = start_registry()
     flags = ["--data-dir", first.folder.name, "--listen", "127.0.0.1:0", "--model", "none"]

@@ -44,6 +44,7 @@ def test_the_mcp_client_uses_every_tool(start_registry, mode, revision):
     assert seen["readOnly"] == ["search_agents", "get_agent", "resolve_agent"]
     assert seen["agent"]["skills"][0]["id"] == "translate"
     assert [(it["id"], it["url"]) for it in seen["resolved"]["endpoints"]] == [("default/translator", ENDPOINT)]
+    assert seen["confirmed"] == {"id": "default/translator", "skill": "translate", "repeat": False}
     assert seen["missingIsError"]
 
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::mcp::{request, result, tool};
 use crate::search::described;
 use crate::support::{ADMIN, Database, Embeddings, Node, Reply, callsign, each, eventually, run, with};
 
@@ -200,6 +201,79 @@ async fn bad_feedback_is_refused() {
         assert_eq!(node.send("POST /v1/feedback", &body).await.expect(400)["field"], field);
     }
     assert!(stored(&node, "").await.is_empty());
+}
+
+#[tokio::test]
+async fn under_review_a_teams_own_feedback_does_not_count() {
+    let mut node = Node::start(&[]).await;
+    node.register(&described("Desk", "Helps"), "namespace=shop").await;
+    let (team, outsider) =
+        (node.token("writer", Some("shop")).await, node.token("reader", Some("bank")).await);
+    for (token, query) in [
+        (&*team, "gold"),
+        (&node.token("writer", None).await, "silver"),
+        (&outsider, "parcel"),
+        (ADMIN, "refund"),
+    ] {
+        confirm(&node, token, "shop/desk", query).await.expect(201);
+    }
+    let learned = async |node: &Node| {
+        node.await_index().await;
+        let mut words = Vec::new();
+        for word in ["gold", "silver", "parcel", "refund"] {
+            words.extend(node.list(&format!("q={word}")).await.first().map(|_| word));
+        }
+        words
+    };
+    assert_eq!(learned(&node).await.len(), 4);
+    node.send("PUT /v1/namespaces/shop", &json!({"review": true})).await;
+    assert_eq!(learned(&node).await, ["parcel", "refund"]);
+    node.send("PUT /v1/namespaces/shop", &json!({"review": null})).await;
+    assert_eq!(learned(&node).await.len(), 4);
+
+    node.kill();
+    let node = Node::start_on(node.database.clone(), &[("review", "true")]).await;
+    assert_eq!(learned(&node).await, ["parcel", "refund"]);
+    // A team with many tokens pushes out none of the feedback that counts.
+    for n in 0..31 {
+        confirm(&node, &node.token("reader", Some("shop")).await, "shop/desk", &format!("gold {n}"))
+            .await
+            .expect(201);
+    }
+    assert_eq!(learned(&node).await, ["parcel", "refund"]);
+}
+
+#[tokio::test]
+async fn an_mcp_client_gives_feedback_and_gets_a_confidence() {
+    let node = Node::start(&[]).await;
+    node.register(&office(), "").await;
+    assert!(
+        each(&result(request(&node, "tools/list", json!({}))).await["tools"], "name")
+            .contains(&"give_feedback".into())
+    );
+    let give = || {
+        tool(
+            &node,
+            "give_feedback",
+            json!({"id": "default/office", "query": "late parcel", "skill": "reconcile"}),
+        )
+    };
+    assert_eq!(result(give()).await["isError"], true);
+    for repeat in [false, true] {
+        let answer = result(give().bearer_auth(ADMIN)).await;
+        assert_eq!(
+            answer["structuredContent"],
+            json!({"id": "default/office", "skill": "reconcile", "repeat": repeat})
+        );
+    }
+    node.await_index().await;
+    for (name, list) in [("search_agents", "agents"), ("resolve_agent", "endpoints")] {
+        let ask = async |floor: f64| {
+            result(tool(&node, name, json!({"query": "late parcel", "minConfidence": floor}))).await
+        };
+        assert!(ask(0.5).await["structuredContent"][list][0]["confidence"].as_f64() > Some(0.5), "{name}");
+        assert!(ask(1.0).await["structuredContent"][list][0].is_null(), "{name}");
+    }
 }
 
 #[tokio::test]

@@ -29,6 +29,12 @@ pub fn reading() -> Vec<Tool> {
         };
         lookup.insert(name.to_string(), schema);
     }
+    let floor =
+        "With query: leave out results with a lower confidence. Use 0.7 to act on the first one unseen";
+    lookup.insert(
+        "minConfidence".into(),
+        json!({"type": "number", "minimum": 0, "maximum": 1, "description": floor}),
+    );
     let limit = json!({"type": "integer", "minimum": 1, "maximum": MOST_RESULTS, "default": DEFAULT_RESULTS});
     lookup.insert("limit".into(), limit);
     let (mut search, mut resolve) = (Value::from(lookup.clone()), Value::from(lookup));
@@ -59,6 +65,21 @@ pub fn reading() -> Vec<Tool> {
             &[],
         ),
     ]
+}
+
+pub fn feedback() -> Tool {
+    let arguments = json!({
+        "id": id(),
+        "query": text("The task, as it was searched for"),
+        "skill": text("The id of the skill or tool that did it, if known"),
+    });
+    tool(
+        ("give_feedback", "Confirm a search result"),
+        "After an agent has done a task well, say so, and search ranks it higher for such tasks. The query is stored. Needs a token.",
+        arguments,
+        &["id", "query"],
+    )
+    .with_annotations(ToolAnnotations::new().read_only(false).destructive(false).idempotent(true).open_world(false))
 }
 
 /// The tools that call through the gateway.

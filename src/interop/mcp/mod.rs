@@ -2,6 +2,7 @@
 
 mod acting;
 mod arguments;
+mod feedback;
 mod listing;
 pub mod sign_in;
 mod task_result;

@@ -10,7 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::acting::Action;
-use super::listing;
+use super::{feedback, listing};
 use crate::app::Failure;
 use crate::http::SharedApp;
 use crate::interop::answers::{self, Lookup, clip};
@@ -40,7 +40,7 @@ impl ServerHandler for Tools {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let acting = self.0.gateway().map(|_| listing::acting()).unwrap_or_default();
-        Ok(ListToolsResult::with_all_items([listing::reading(), acting].concat())
+        Ok(ListToolsResult::with_all_items([listing::reading(), vec![listing::feedback()], acting].concat())
             .with_ttl_ms(LIST_TTL_MS)
             .with_cache_scope(CacheScope::Public))
     }
@@ -62,6 +62,7 @@ impl ServerHandler for Tools {
                 "search_agents" => read(async { Lookup::read(&arguments)?.search(app, caller).await }.await),
                 "get_agent" => read(answers::detail(app, caller, &arguments).await),
                 "resolve_agent" => read(answers::resolve(app, caller, arguments).await),
+                "give_feedback" => read(feedback::give(app, caller, arguments).await),
                 "call_agent" if acts => action().call_agent(arguments).await,
                 "get_task" if acts => action().get_task(arguments, false).await,
                 "cancel_task" if acts => action().get_task(arguments, true).await,

@@ -25,6 +25,7 @@ async def main(url: str, mode: str, token: str) -> None:
             "readOnly": [tool.name for tool in tools if tool.annotations.read_only_hint],
             "agent": (await client.call_tool("get_agent", first)).structured_content,
             "resolved": (await client.call_tool("resolve_agent", first)).structured_content,
+            "confirmed": (await client.call_tool("give_feedback", {**first, "query": "in French"})).structured_content,
             "missingIsError": (await client.call_tool("get_agent", {"id": "no/one"})).is_error,
         }
     print(json.dumps(seen))
