@@ -75,6 +75,11 @@ pub async fn to_docs() -> HttpResponse {
 }
 
 pub async fn docs(request: HttpRequest) -> HttpResult {
+    if matches!(segment(&request, "file"), "" | "index.html") {
+        return Ok(HttpResponse::Ok()
+            .content_type("text/html; charset=utf-8")
+            .body(include_str!("../../web/docs.html")));
+    }
     // The default validator is a service on the internet.
     let config = Config::from("../openapi.json").validator_url("none").use_base_layout();
     let file = utoipa_swagger_ui::serve(segment(&request, "file"), Arc::new(config)).ok().flatten();

@@ -7,46 +7,14 @@ use url::Url;
 
 use super::App;
 use crate::card::signature::FetchedKeys;
-use crate::discovery::crawl::{EntryState, fetch_keys};
-use crate::model::{Agent, Caller, Edition, Problem, Role};
+use crate::discovery::crawl::fetch_keys;
+use crate::model::{Agent, Caller, Edition, Problem};
 use crate::registry::{PastCard, Submission};
-
-/// How many of a catalogue's cards a preview reads.
-const PREVIEWED_CARDS: usize = 10;
-
-/// What registering an address would bring.
-#[derive(Default)]
-pub struct Preview {
-    pub cards: Vec<Arc<Edition>>,
-    pub more_cards: usize,
-    /// What the crawl could not read.
-    pub problems: Vec<String>,
-}
 
 impl App {
     /// Reads a card, storing and fetching nothing. `base` is where it came from.
     pub async fn validate(&self, bytes: Bytes, base: Option<Url>) -> Result<Arc<Edition>, Problem> {
         Ok(self.read_card(bytes, base, Vec::new()).await?.edition)
-    }
-
-    /// Crawls an address, and stores nothing.
-    pub async fn preview(&self, caller: &Caller, address: &str) -> Result<Preview, Problem> {
-        caller.require_somewhere(Role::Writer)?;
-        let harvest = self.crawler.preview(address).await?;
-        let mut preview = Preview { problems: harvest.problems, ..Preview::default() };
-        for entry in harvest.entries {
-            match entry.state {
-                EntryState::Fetched { .. } if preview.cards.len() == PREVIEWED_CARDS => {
-                    preview.more_cards += 1
-                }
-                EntryState::Fetched { bytes, base } => {
-                    preview.cards.push(self.read_signed_card(bytes, Some(base)).await?.edition);
-                }
-                EntryState::Failed(cause) => preview.problems.push(format!("{} {cause}", entry.key)),
-                EntryState::Unchanged => {}
-            }
-        }
-        Ok(preview)
     }
 
     /// The first page of the agent's cards over time, newest first.

@@ -6,12 +6,36 @@ use prometheus_client::registry::Registry;
 use rmcp::model::CallToolResult;
 use serde_json::Value;
 
-use super::App;
+use super::{App, Outlook};
 use crate::card::Card;
-use crate::model::{AgentId, Caller, Code, Deprecation, Kind, Problem};
+use crate::model::{Agent, AgentId, Caller, Code, Deprecation, Kind, Problem};
 use crate::relay::{Address, CallerHeaders, Failure, Relay, Reply, Request, Settings};
 
+/// What one caller needs to know to call one agent through the gateway.
+pub struct GatewayAccess {
+    pub url: String,
+    /// Whether a call needs a token of this registry.
+    pub needs_token: bool,
+    /// Whether the gateway signs in to the agent for this caller.
+    pub has_stored_credential: bool,
+    /// Why this caller's calls are refused.
+    pub refusal: Option<Problem>,
+}
+
 impl App {
+    /// `None` if the gateway is off.
+    pub fn gateway_access(&self, caller: &Caller, agent: &Agent, outlook: &Outlook) -> Option<GatewayAccess> {
+        let relay = self.relay.as_ref()?;
+        let has_stored_credential =
+            outlook.instance.as_ref().is_some_and(|instance| relay.has_credential(caller, agent, instance));
+        Some(GatewayAccess {
+            url: self.gateway_urls.of(&agent.id)?.to_string(),
+            needs_token: has_stored_credential || relay.needs_token_for(agent),
+            has_stored_credential,
+            refusal: relay.refusal(caller, agent),
+        })
+    }
+
     /// The gateway's settings, if it is on.
     pub fn gateway(&self) -> Option<&Settings> {
         self.relay.as_ref().map(|relay| &relay.settings)

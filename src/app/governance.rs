@@ -27,6 +27,11 @@ pub struct Listing<T> {
 }
 
 impl Submitted {
+    /// Whether the agent has no approved claims, so that all of these are new.
+    pub fn is_first(&self) -> bool {
+        self.agent.review().is_some_and(|review| !review.is_admitted())
+    }
+
     fn new(agent: &Arc<Agent>, edition: &Edition) -> Self {
         let (claims, state) = (edition.claims(), agent.review_state(edition));
         let digest = edition.claims_digest().to_owned();

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{App, PageBudget, Weight};
-use crate::catalog::{Cursor, Facet, Filter, Found, Page, Query, SkillSummary, Target};
+use crate::catalog::{
+    Cursor, DirectoryEntry, Facet, Filter, Found, Page, Query, SkillSummary, Target, Topic,
+};
 use crate::model::{Agent, AgentId, Caller, InstanceId, Problem, Revision, Transition};
 use crate::usage::User;
 
@@ -104,6 +106,35 @@ impl App {
         limit: usize,
     ) -> Result<(Page, Arc<[Facet]>), Problem> {
         self.catalog.browse(query, caller, skip, limit).await
+    }
+
+    /// What to offer where no agent matches: those that come nearest to the query's text, if it has one.
+    pub async fn closest(&self, caller: &Arc<Caller>, query: &Query) -> Result<Vec<Found>, Problem> {
+        if query.text.is_none() {
+            return Ok(Vec::new());
+        }
+        self.catalog.nearest(query, caller).await
+    }
+
+    /// Whether a model serves that cannot read `text`, which is then searched by its words alone.
+    pub fn is_unreadable(&self, text: &str) -> bool {
+        self.catalog.search.is_unreadable(text)
+    }
+
+    /// Passes the skills or tags of the agents that match the filter to `summarise`, which runs on the pool. The
+    /// query's text is a part of their names.
+    pub async fn directory<T: Send + 'static>(
+        &self,
+        caller: &Arc<Caller>,
+        mut query: Query,
+        topic: Topic,
+        summarise: impl FnOnce(Vec<DirectoryEntry>) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let part = query.text.take();
+        let summary = self.catalog.scan_matches(&query, caller, move |lookup| {
+            Ok(summarise(lookup.directory(topic, part.as_deref())?))
+        });
+        summary.await
     }
 
     /// Other agents with cards like this one's, most alike first.

@@ -6,11 +6,14 @@
 mod cards;
 mod feed;
 mod feedback;
+mod fleet;
 mod gateway;
 mod governance;
 mod identity;
 mod load;
 mod lookup;
+mod outlook;
+mod preview;
 mod public;
 mod registration;
 mod sources;
@@ -19,14 +22,17 @@ mod usage;
 mod webhooks;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-pub use cards::Preview;
 pub use feed::Chunk;
 pub use feedback::FeedbackFilter;
-pub use gateway::gateway_is_off;
+pub use fleet::Fleet;
+pub use gateway::{GatewayAccess, gateway_is_off};
 pub use governance::Submitted;
+pub use identity::AuditPage;
 pub use load::{PageBudget, Weight};
+pub use outlook::Outlook;
+pub use preview::Preview;
 pub use public::{PublicCatalog, PublicView};
 pub use sources::{SourceDetail, SourceUse};
 pub use status::{Census, NodeStatus, RecentChange};
@@ -34,16 +40,18 @@ pub use webhooks::WebhookDetail;
 
 pub use crate::access::{SignIn, new_secret};
 pub use crate::catalog::{
-    Cursor, Facet, Filter, FilterName, Found, OverBudget, Query, SkillSummary, Tally, Target,
+    Cursor, DirectoryEntry, Facet, Filter, FilterName, Found, OverBudget, Query, SkillSummary, Tally, Target,
+    Topic,
 };
 pub use crate::discovery::crawl::mirror;
 pub use crate::discovery::kubernetes::Status as KubernetesStatus;
-pub use crate::registry::{PastCard, Registration, Verdict, WebhookSettings};
+pub use crate::registry::{PastCard, Registration, Rehearsal, Verdict, WebhookSettings};
 pub use crate::relay::{
     Address, Body, CallerHeaders, Failure, Reply as GatewayReply, Request as GatewayRequest, TOKEN_HEADER,
     parse_aside,
 };
 pub use crate::search::{Mode as SearchMode, Status as SearchStatus};
+pub use crate::usage::UsageReport;
 
 use crate::access::Gate;
 use crate::catalog::Catalog;
@@ -69,6 +77,8 @@ pub struct App {
     relay: Option<Arc<Relay>>,
     /// Absent if discovery in Kubernetes is off.
     kubernetes: Option<Arc<Discovery>>,
+    /// What a visitor of the demo needs to know and cannot read from the cards.
+    demo_hints: OnceLock<Vec<String>>,
     pub gateway_urls: GatewayUrls,
     /// How others reach this registry, without a final slash.
     pub public_url: Arc<str>,
@@ -111,6 +121,7 @@ impl App {
         let gateway_urls = GatewayUrls::new(&public_url, relay.is_some());
         Self {
             registry,
+            demo_hints: OnceLock::new(),
             catalog,
             crawler,
             prober,
@@ -124,5 +135,15 @@ impl App {
             public_url,
             dns,
         }
+    }
+
+    /// Each starts with the name of its agent.
+    pub fn set_demo_hints(&self, hints: Vec<String>) {
+        self.demo_hints.set(hints).ok();
+    }
+
+    /// Empty outside the demo.
+    pub fn demo_hints(&self) -> &[String] {
+        self.demo_hints.get().map_or(&[], Vec::as_slice)
     }
 }

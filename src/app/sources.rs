@@ -9,6 +9,7 @@ use crate::discovery::crawl::Address;
 use crate::model::{
     Agent, AgentId, Caller, CrawlStatus, Problem, Referral, Role, Source, SourceId, SourceRecord, Visibility,
 };
+use crate::registry::Orphans;
 use crate::views::standing_warnings;
 
 /// The agents of a source that supplies more than this many are listed on the pool.
@@ -36,6 +37,13 @@ pub struct SourceUse {
     pub source: Arc<Source>,
     /// Whether it supplies other agents too.
     pub is_shared: bool,
+}
+
+impl SourceUse {
+    /// Why its last crawl failed.
+    pub fn error(&self) -> Option<String> {
+        self.source.status.lock().error.clone()
+    }
 }
 
 impl SourceDetail {
@@ -136,7 +144,12 @@ impl App {
 
     /// Deletes a source, with its instances.
     pub async fn remove_source(&self, caller: &Caller, id: &str) -> Result<(), Problem> {
-        self.registry.delete_source(caller, id.into()).await
+        self.registry.delete_source(caller, id.into(), Orphans::Keep).await
+    }
+
+    /// As [`Self::remove_source`], and also deletes the agents that this leaves without an instance.
+    pub async fn remove_source_and_agents(&self, caller: &Caller, id: &str) -> Result<(), Problem> {
+        self.registry.delete_source(caller, id.into(), Orphans::Delete).await
     }
 
     /// The first `limit` of the other registries that sources name, in the order of their addresses.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{App, KubernetesStatus, SourceDetail};
+use super::{App, Fleet, KubernetesStatus, SourceDetail};
 use crate::catalog::{Filter, State, Update};
-use crate::model::{Agent, Caller, Code, Event, Health, Problem, Revision, Time};
+use crate::model::{Agent, Caller, Code, Event, Problem, Revision};
 use crate::search;
 
-/// How many outages and changes an overview lists.
+/// How many changes an overview lists.
 const LISTED: usize = 20;
 
 pub struct NodeStatus {
@@ -30,7 +30,7 @@ pub struct NodeStatus {
     pub rows_set_aside: usize,
 }
 
-/// The part of the fleet that one caller may see, in numbers. The arrays are indexed by [`Health`].
+/// The part of the fleet that one caller may see, in numbers. The arrays are indexed by [`crate::model::Health`].
 #[derive(Default)]
 pub struct Census {
     pub agents: [usize; 4],
@@ -40,9 +40,7 @@ pub struct Census {
 
 /// What an operator looks at first.
 pub struct Overview {
-    pub census: Census,
-    /// The agents that went down most recently, each with the time at which it did.
-    pub down: Vec<(Arc<Agent>, Time)>,
+    pub fleet: Fleet,
     /// The asked part of the caller's sources, failing ones first.
     pub sources: Vec<SourceDetail>,
     pub all_sources: usize,
@@ -107,11 +105,6 @@ impl App {
     ) -> Result<Overview, Problem> {
         let caller = caller.clone();
         self.scan(move |state| {
-            let is_down = |agent: &&Arc<Agent>| agent.health() == Health::Down && caller.oversees(agent);
-            let mut down =
-                Vec::from_iter(state.agents.all().filter(is_down).map(|agent| (agent, down_since(agent))));
-            down.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.id.cmp(&b.0.id)));
-
             let own = state.sources.values().filter(|source| caller.belongs_to(&source.record.namespace));
             let mut sources = Vec::from_iter(own);
             sources.sort_by_cached_key(|&source| (source.status.lock().error.is_none(), &source.record.url));
@@ -119,8 +112,7 @@ impl App {
             let changes =
                 state.history.newest_first().filter_map(|event| RecentChange::new(event, state, &caller));
             Overview {
-                census: Census::new(state, &caller),
-                down: down.into_iter().take(LISTED).map(|(agent, since)| (agent.clone(), since)).collect(),
+                fleet: Fleet::new(state, &caller),
                 sources: sources
                     .iter()
                     .skip(skip)
@@ -164,13 +156,4 @@ impl RecentChange {
         };
         Some(Self { event: event.clone(), after, is_listed: present.is_some() })
     }
-}
-
-fn down_since(agent: &Agent) -> Time {
-    agent
-        .instances
-        .iter()
-        .filter_map(|instance| instance.down_since())
-        .max()
-        .unwrap_or(agent.record.updated_at)
 }

@@ -3,6 +3,7 @@
 mod browse;
 mod condition;
 mod cursor;
+mod directory;
 mod explain;
 mod facets;
 mod feed;
@@ -29,6 +30,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 pub use cursor::Cursor;
+pub use directory::{DirectoryEntry, Topic};
 pub use facets::{Facet, Tally};
 pub use feed::{History, Update};
 pub use filter::Filter;

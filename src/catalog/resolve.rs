@@ -44,6 +44,14 @@ impl Catalog {
         }))
     }
 
+    /// The few agents that come nearest to the query's text, whatever the cut-off.
+    pub async fn nearest(&self, query: &Query, caller: &Caller) -> Result<Vec<super::Found>, Problem> {
+        let any = Query { min_score: Some(0.0), min_confidence: None, ..query.clone() };
+        let mut nearest = self.list(&any, caller, None, NEAREST).await?.items;
+        nearest.retain(|found| found.score > Some(0.0));
+        Ok(nearest)
+    }
+
     /// Adds the agents that come nearest to a text which none answers well enough.
     async fn with_nearest(
         &self,
@@ -51,9 +59,7 @@ impl Catalog {
         query: &Query,
         caller: &Caller,
     ) -> Result<Problem, Problem> {
-        let any = Query { min_score: Some(0.0), min_confidence: None, ..query.clone() };
-        let mut nearest = self.list(&any, caller, None, NEAREST).await?.items;
-        nearest.retain(|found| found.score > Some(0.0));
+        let nearest = self.nearest(query, caller).await?;
         let is_unsure = |least| nearest.first().is_some_and(|best| best.confidence < Some(least));
         if query.min_confidence.is_some_and(is_unsure) {
             problem.detail =

@@ -87,19 +87,34 @@ impl<'a> Params<'a> {
         Ok(query)
     }
 
+    /// For the pages: a link may carry parameters of other sites, such as `utm_source`.
+    pub fn refuse_misspelt(mut self) -> Result<(), Problem> {
+        self.rest.retain(|(name, _)| meant(&self.known, name).is_some());
+        self.finish()
+    }
+
     pub fn finish(self) -> Result<(), Problem> {
         let Some((name, _)) = self.rest.first() else { return Ok(()) };
-        let name: String = name.chars().take(80).collect();
-        let likeness = |known: &&str| strsim::jaro_winkler(&known.to_lowercase(), &name.to_lowercase());
-        let nearest = self.known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let remedy = match nearest {
-            None => "This route takes none.".into(),
-            Some(known) if likeness(&known) > 0.85 => format!("Did you mean `{known}`?"),
-            Some(_) => format!("This route takes {}.", self.known.join(", ")),
+        let remedy = match meant(&self.known, name) {
+            Some(known) => format!("Did you mean `{known}`?"),
+            None if self.known.is_empty() => "This route takes none.".into(),
+            None => format!("This route takes {}.", self.known.join(", ")),
         };
+        let name: String = name.chars().take(80).collect();
         Err(Problem::new(Code::UNKNOWN_PARAMETER, format!("{name:?} is no parameter here. {remedy}"))
             .with("field", name))
     }
+}
+
+/// The one of `known` that `name` looks like a misspelling of.
+fn meant(known: &[&'static str], name: &str) -> Option<&'static str> {
+    let name = String::from_iter(name.chars().take(80)).to_lowercase();
+    let likeness = |known: &&str| strsim::jaro_winkler(&known.to_lowercase(), &name);
+    known
+        .iter()
+        .copied()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .filter(|best| likeness(best) > 0.85)
 }
 
 /// The path's segment of that name.

@@ -76,6 +76,11 @@ impl Caller {
         is_public || self.belongs_to(agent.id.namespace())
     }
 
+    /// Whether it may see the agent's overlay and the cards under it, which can hold claims that are not approved.
+    pub fn sees_originals(&self, agent: &Agent) -> bool {
+        self.belongs_to(agent.id.namespace()) || agent.unapproved_claims().next().is_none()
+    }
+
     /// Whether the agent is in overviews that the caller gets without naming anything, such as the status page.
     pub fn oversees(&self, agent: &Agent) -> bool {
         self.sees(agent) && (agent.is_listed() || self.belongs_to(agent.id.namespace()))

@@ -17,6 +17,7 @@ mod naming;
 mod observations;
 mod placement;
 mod pulse;
+mod rehearsal;
 mod review;
 mod set_aside;
 mod sources;
@@ -39,8 +40,9 @@ use url::Url;
 pub use agents::{Registered, Registration};
 pub use history::PastCard;
 pub use kubernetes::{ServiceChange, ServiceEndpoint};
+pub use rehearsal::{CrawledAs, Rehearsal};
 pub use review::Verdict;
-pub use sources::Crawled;
+pub use sources::{Crawled, Orphans};
 pub use vectors::StoredVectors;
 pub use webhooks::WebhookSettings;
 

@@ -22,6 +22,14 @@ pub struct Crawled {
     pub card: Submission,
 }
 
+/// What becomes of the agents that lose their last instance with a source.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Orphans {
+    /// They are down until they are reaped.
+    Keep,
+    Delete,
+}
+
 /// The instance that each entry of a source has become.
 pub type Holdings = HashMap<String, (AgentId, InstanceId)>;
 
@@ -138,7 +146,12 @@ impl Registry {
     }
 
     /// The source goes last, so a failure halfway leaves one that can be deleted again, or crawled back.
-    pub async fn delete_source(&self, caller: &Caller, id: SourceId) -> Result<(), Problem> {
+    pub async fn delete_source(
+        &self,
+        caller: &Caller,
+        id: SourceId,
+        orphans: Orphans,
+    ) -> Result<(), Problem> {
         caller.require_somewhere(Role::Writer)?;
         let own = caller.clone();
         let rule = move |draft: &mut Draft| {
@@ -147,7 +160,15 @@ impl Registry {
                 let source = draft.source(&id).filter(|source| own.belongs_to(&source.namespace));
                 own.require(Role::Writer, Some(&source.ok_or_else(|| Problem::no_source(&id))?.namespace))?;
             }
-            if !remove_some_instances(draft, &id, |_| true) {
+            let mut supplied = draft.crawled_from(&id);
+            supplied.retain(|agent| orphans == Orphans::Delete && owned(agent, &id).next().is_some());
+            let is_done = remove_some_instances(draft, &id, |_| true);
+            for agent in supplied {
+                if draft.agent(agent.id.as_str()).is_some_and(|rest| rest.instances.is_empty()) {
+                    draft.set_agent(Reason::Deleted, &agent.id, None, None);
+                }
+            }
+            if !is_done {
                 return Ok(false);
             }
             if is_damaged {

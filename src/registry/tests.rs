@@ -145,7 +145,7 @@ async fn namesakes_from_two_hosts_stay_apart_and_keep_their_names() {
     let names = registry.names();
     assert!(names.len() == 2 && names[0] == "desk" && names[1].starts_with("desk-"), "{names:?}");
 
-    registry.delete_source(&admin(), first).await.unwrap();
+    registry.delete_source(&admin(), first, super::Orphans::Keep).await.unwrap();
     registry.delete(&admin(), id("desk"), Vec::new()).await.unwrap();
     registry.crawl("Desk", "two.test").await;
     assert_eq!(registry.names(), names[1..]);
@@ -194,7 +194,7 @@ async fn a_large_source_is_deleted_in_several_commits_with_other_writes_between_
     assert!(registry.store_crawled(source.id(), cards.collect()).await.unwrap().is_empty());
 
     let before = registry.position();
-    let (deleted, pushed) = tokio::join!(biased; registry.delete_source(&admin, source.id()), registry.push("Desk", instance("a")));
+    let (deleted, pushed) = tokio::join!(biased; registry.delete_source(&admin, source.id(), super::Orphans::Keep), registry.push("Desk", instance("a")));
     deleted.unwrap();
     assert_eq!(pushed.unwrap().revision.seq - before, 501);
     assert_eq!(registry.catalog.snapshot().agents.crawled_from(&source.id()).count(), 0);

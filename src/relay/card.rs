@@ -10,7 +10,7 @@ use super::toolbox::describe_tools;
 use super::upstream::Upstream;
 use super::{Address, Failure, Relay, parse_aside};
 use crate::card::{self, Binding, Card, Grant, Interface, Mechanism, Requirement, Scheme, Security};
-use crate::model::{Agent, Caller, Claims, Deprecation, Kind, Problem, Visibility, fold};
+use crate::model::{Agent, Caller, Claims, Deprecation, Instance, Kind, Problem, Visibility, fold};
 use crate::protocol::Json;
 use crate::protocol::a2a::{Dialect, Version};
 
@@ -47,6 +47,26 @@ impl Relay {
         })
     }
 
+    /// Whether a call of `agent` needs a token of this registry.
+    pub fn needs_token_for(&self, agent: &Agent) -> bool {
+        agent.record.visibility == Visibility::Private || self.refusal(&Caller::default(), agent).is_some()
+    }
+
+    /// Why no call of `caller` would be relayed to `agent`.
+    pub fn refusal(&self, caller: &Caller, agent: &Agent) -> Option<Problem> {
+        let lacks_token = self.needs_token && caller.is_anonymous();
+        lacks_token
+            .then(|| Problem::needs_token("The gateway needs a token."))
+            .or(self.check_caller(caller, agent).err())
+    }
+
+    /// Whether the calls of `caller` reach `instance` with a stored credential.
+    pub fn has_credential(&self, caller: &Caller, agent: &Agent, instance: &Instance) -> bool {
+        // Not by way of an upstream, since making one adds the agent to the metrics.
+        let urls = instance.edition.card.interfaces.iter().filter_map(Interface::http_url);
+        urls.flat_map(|url| self.credentials.at(&agent.id, &url)).any(|credential| credential.serves(caller))
+    }
+
     fn rebuilt(
         &self,
         mut card: Card,
@@ -74,9 +94,7 @@ impl Relay {
         if is_stored || address.named_skill().is_some() {
             card.security = None;
         }
-        let is_guarded = agent.record.visibility == Visibility::Private
-            || self.check_caller(&Caller::default(), agent).is_err();
-        secure(&mut card, self.needs_token || is_guarded);
+        secure(&mut card, self.needs_token_for(agent));
         card
     }
 }

@@ -141,6 +141,12 @@ impl Search {
         Question::new(keywords, self.indexes.semantic.get(), text, min_score).await
     }
 
+    /// Whether a model serves that cannot read the letters of `text`.
+    pub fn is_unreadable(&self, text: &str) -> bool {
+        let readable = self.indexes.semantic.get().map(|semantic| semantic.calibration.readable(text));
+        text.contains(char::is_alphabetic) && readable.is_some_and(|share| score::query_trust(share) == 0.0)
+    }
+
     /// The other cards that are like this one. A copy scores about 1. The work grows with the fleet.
     pub fn similar(&self, id: DocId) -> Ranking {
         let Some(doc) = self.indexes.backlog.lock().get(id) else { return Ranking::default() };

@@ -202,6 +202,7 @@ fn local_url(mut address: SocketAddr, tls: bool) -> String {
 
 async fn start_demo(services: &Services, admin_token: &str) -> anyhow::Result<demo::Fleet> {
     let fleet = demo::start().await?;
+    services.app.set_demo_hints(fleet.hints());
     let admin = services.app.admit(Some(admin_token)).await?;
     for record in fleet.sources() {
         services.app.add_source(&admin, record).await.context("cannot crawl the demo agents on 127.0.0.1")?;

@@ -1,22 +1,23 @@
 //! An agent's page.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use askama::Template;
 
 use super::snippets::{self, Snippets};
+use super::trial::Trial;
 use super::uptime::Uptime;
 use super::visit::{Visit, html};
 use super::visitor::Visitor;
+use super::{text, usage};
 use crate::card::Card;
 use crate::card::signature::SignatureStatus;
-use crate::http::{HttpResult, Params, agent_id};
-use crate::views::CheckView;
+use crate::http::HttpResult;
+use crate::views::{CheckView, standing_warnings};
 
-use crate::app::{Found, PastCard, SourceUse, Weight};
-use crate::model::{Agent, Code, Edition, Endpoint, Instance, InstanceId, Problem, Transition, now};
+use crate::app::{Found, Outlook, PastCard, SourceUse, UsageReport, Weight};
+use crate::model::{Agent, Caller, Edition, Endpoint, Instance, InstanceId, Transition, now};
 
 const SHOWN_INSTANCES: usize = 50;
 const SHOWN_SIMILAR: usize = 5;
@@ -29,14 +30,21 @@ const MCP_EXTENSION: &str = "urn:callsign:mcp";
 struct AgentPage<'a> {
     visit: &'a Visitor,
     agent: &'a Agent,
+    outlook: &'a Outlook,
     edition: &'a Edition,
     card: &'a Card,
+    /// Whether the visitor may see the overlay, and the card under it.
+    shows_originals: bool,
+    notices: BTreeSet<String>,
+    trial: Option<Trial>,
     snippets: Snippets,
     instances: Vec<InstanceRow<'a>>,
     /// False while the database is away.
     has_uptime: bool,
     /// `None` while the database is away.
     history: Option<Vec<PastCard>>,
+    /// Only for its team, and while the database answers.
+    usage: Option<UsageReport>,
     similar: Vec<Found>,
     /// The sources that the visitor may see.
     sources: Vec<SourceUse>,
@@ -56,49 +64,52 @@ struct Offer<'a> {
 }
 
 pub async fn show(visit: &Visit) -> HttpResult {
-    Params::none(&visit.request)?;
-    let agent = &find(visit)?;
+    let agent = visit.agent()?;
     if let Some(reply) = visit.unchanged(Some(&agent.id)) {
         return Ok(reply);
     }
+
     let (app, caller) = (&visit.app, &visit.caller);
-    let (transitions, (history, similar)) = tokio::join!(stored(visit, app.transitions(agent)), async {
-        // An open page does not refresh these two.
-        if visit.is_refresh() {
-            return (None, Ok(Vec::new()));
-        }
-        tokio::join!(stored(visit, app.revisions(caller, agent)), app.similar(caller, agent, SHOWN_SIMILAR))
-    });
-    let (agent, needs_token) = (agent.clone(), app.reading_needs_token().await);
-    let page = visit.show_large(agent.weight(), move |visit| {
-        let shown = agent.instances.iter().take(SHOWN_INSTANCES);
+    let (transitions, history, usage, similar) = tokio::join!(
+        stored(visit, app.transitions(&agent)),
+        stored(visit, app.revisions(caller, &agent)),
+        stored(visit, app.usage(caller, &agent.id)),
+        // An open page does not refresh these, since finding them takes a look at every agent.
+        async {
+            if visit.is_refresh() { Ok(Vec::new()) } else { app.similar(caller, &agent, SHOWN_SIMILAR).await }
+        },
+    );
+    // While the pool is full, the page is still worth showing without them.
+    let similar = similar.unwrap_or_default();
+    let (weight, needs_token) = (agent.weight() + similar.weight(), app.reading_needs_token().await);
+    let page = visit.show_large(weight, move |visit| {
+        let (shown, outlook) = (agent.instances.iter().take(SHOWN_INSTANCES), &Outlook::of(&agent));
         html(&AgentPage {
             visit,
             agent: &agent,
-            edition: &agent.shown,
-            card: &agent.shown.card,
-            snippets: snippets::for_agent(&agent, &visit.app, needs_token),
+            outlook,
+            edition: &outlook.edition,
+            card: &outlook.edition.card,
+            shows_originals: visit.caller.sees_originals(&agent),
+            notices: notices(&visit.caller, &agent),
+            trial: Trial::new(visit, &agent, outlook),
+            snippets: snippets::for_agent(visit, &agent, outlook, needs_token),
             instances: shown.map(|instance| InstanceRow::new(instance, transitions.as_ref())).collect(),
             has_uptime: transitions.is_some(),
             history,
-            // While the pool is full, the page is still worth showing without them.
-            similar: similar.unwrap_or_default(),
+            usage,
+            similar,
             sources: visit.app.sources_of(&visit.caller, &agent),
         })
     });
     page.await
 }
 
-/// The agent in the path. A private one and a missing one give outsiders the same answer.
-pub fn find(visit: &Visit) -> Result<Arc<Agent>, Problem> {
-    agent_id(&visit.request).and_then(|id| visit.app.agent(&visit.caller, &id)).map_err(|_| {
-        let hint =
-            if visit.is_signed_in() { "to another namespace" } else { "and shown only after signing in" };
-        Problem::new(
-            Code::NOT_FOUND,
-            format!("There is no such agent. It may have been removed, or be private {hint}."),
-        )
-    })
+/// That the agent is blocked, or has claims that are not approved, with the reasons. Only its team is told.
+fn notices(caller: &Caller, agent: &Agent) -> BTreeSet<String> {
+    let editions =
+        agent.unapproved_claims().chain([&agent.shown]).filter(|_| caller.belongs_to(agent.id.namespace()));
+    editions.flat_map(|edition| standing_warnings(agent, edition)).map(|warning| warning.message).collect()
 }
 
 /// `None` if the database does not give it promptly.

@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon, under addresses that change with their content.
+//! The style sheet, the scripts and the icon, under addresses that change with their content.
 
 use std::sync::LazyLock;
 
@@ -8,9 +8,10 @@ use actix_web::{HttpRequest, HttpResponse};
 use crate::http::HttpResult;
 use crate::model::{Problem, sha256};
 
-const FILES: [(&str, &str, &str); 3] = [
+const FILES: [(&str, &str, &str); 4] = [
     ("style.css", "text/css; charset=utf-8", include_str!("../../web/assets/style.css")),
     ("app.js", "text/javascript; charset=utf-8", include_str!("../../web/assets/app.js")),
+    ("trial.js", "text/javascript; charset=utf-8", include_str!("../../web/assets/trial.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../web/assets/icon.svg")),
 ];
 

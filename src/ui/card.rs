@@ -22,6 +22,10 @@ struct CardPage<'a> {
     /// The dialect, or the digest of an original.
     form: &'a str,
     json: String,
+    /// For an original on one line: the same, laid out for reading.
+    indented: Option<String>,
+    /// The digest of the original behind the card that is served, if the visitor may see it.
+    newest: Option<&'a str>,
     /// What the dialect cannot express.
     losses: Vec<Warning>,
     url: CardUrl<'a>,
@@ -33,8 +37,8 @@ pub async fn show(visit: &Visit) -> HttpResult {
         params.with("a2a", |name| name.parse::<Dialect>().map(|dialect| (name.to_owned(), dialect)))?;
     let (name, dialect) = dialect.unwrap_or(("1.0".into(), Dialect::V1));
     let digest: Option<String> = params.get("revision")?;
-    params.finish()?;
-    let agent = super::agent::find(visit)?;
+    params.refuse_misspelt()?;
+    let agent = visit.agent()?;
     let original = match &digest {
         Some(digest) => Some(visit.app.original(&visit.caller, &agent, digest).await?),
         None => None,
@@ -43,12 +47,26 @@ pub async fn show(visit: &Visit) -> HttpResult {
         let (json, losses) = match original {
             Some(original) => (String::from_utf8_lossy(&original).into(), Vec::new()),
             None => {
-                let rendering = card::render(&agent.served_card(), dialect);
+                let rendering = card::render(&agent.card_to_call(), dialect);
                 (format!("{:#}", rendering.card), rendering.warnings)
             }
         };
+        let indented = (json.trim().lines().nth(1).is_none())
+            .then(|| serde_json::from_str::<serde_json::Value>(&json).ok().map(|card| format!("{card:#}")))
+            .flatten();
+        let called = agent.instance_to_call().map_or(&agent.shown, |instance| &instance.edition);
+        let newest = visit.caller.sees_originals(&agent).then_some(called.record.digest.as_str());
         let url = CardUrl { public_url: &visit.app.public_url, agent: &agent.id, instance: None };
-        html(&CardPage { visit, agent: &agent, form: digest.as_ref().unwrap_or(&name), json, losses, url })
+        html(&CardPage {
+            visit,
+            agent: &agent,
+            form: digest.as_ref().unwrap_or(&name),
+            json,
+            indented,
+            newest,
+            losses,
+            url,
+        })
     });
     page.await
 }
@@ -56,5 +74,10 @@ pub async fn show(visit: &Visit) -> HttpResult {
 impl CardPage<'_> {
     fn shows(&self, form: &str) -> bool {
         self.form == form
+    }
+
+    /// Whether it shows an original other than the newest.
+    fn shows_another(&self) -> bool {
+        self.newest != Some(self.form) && self.form.parse::<Dialect>().is_err()
     }
 }

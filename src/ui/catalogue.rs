@@ -6,7 +6,7 @@ use super::links::{Chip, Listing, Pager, Window};
 use super::text;
 use super::visit::{Visit, html};
 use super::visitor::Visitor;
-use crate::app::{Facet, FilterName, Found, Query, Tally, Weight};
+use crate::app::{Facet, FilterName, Found, Outlook, Query, Tally, Weight};
 use crate::card::{AuthKind, Skill};
 use crate::http::{HttpResult, Params};
 use crate::model::{Agent, fold};
@@ -21,6 +21,10 @@ struct CataloguePage<'a> {
     chips: Vec<Chip<'a>>,
     groups: Vec<Group<'a>>,
     rows: Vec<Row<'a>>,
+    /// Whether the rows are only the closest agents, since none matched.
+    are_closest: bool,
+    /// Whether the model cannot read the text, so that only its words count.
+    is_unreadable: bool,
     total: usize,
     pager: Pager,
 }
@@ -41,28 +45,33 @@ struct Choice<'a> {
 
 struct Row<'a> {
     agent: &'a Agent,
+    outlook: Outlook,
     /// Those that the query asked for come first, and are flagged.
-    skills: Vec<(&'a Skill, bool)>,
+    skills: Vec<(Skill, bool)>,
     more_skills: usize,
 }
 
 pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let (query, window) = (params.query()?, Window::read(&mut params, 20)?);
-    params.finish()?;
+    params.refuse_misspelt()?;
     if let Some(reply) = visit.unchanged(None) {
         return Ok(reply);
     }
     let (page, facets) = visit.app.browse(&visit.caller, &query, window.skip(), window.size).await?;
+    let are_closest = page.total == 0;
+    let found = if are_closest { visit.app.closest(&visit.caller, &query).await? } else { page.items };
     visit
-        .show_large(page.items.weight(), move |visit| {
+        .show_large(found.weight(), move |visit| {
             let listing = &Listing::of(visit);
             html(&CataloguePage {
                 visit,
                 listing,
                 chips: listing.chips(),
                 groups: facets.iter().filter_map(|facet| Group::new(facet, listing)).collect(),
-                rows: page.items.iter().map(|found| Row::new(found, &query, listing)).collect(),
+                rows: found.iter().map(|found| Row::new(found, &query, listing)).collect(),
+                are_closest,
+                is_unreadable: query.text.as_deref().is_some_and(|text| visit.app.is_unreadable(text)),
                 total: page.total,
                 pager: window.pager(listing, page.total),
             })
@@ -118,27 +127,21 @@ impl<'a> Choice<'a> {
 
 impl<'a> Row<'a> {
     fn new(found: &'a Found, query: &Query, listing: &Listing) -> Self {
-        let agent = &*found.agent;
-        let by_text =
-            found.matched_skills.iter().filter_map(|id| agent.skills().find(|skill| skill.id == id));
-        let is_filtered = query.filter.has(FilterName::Skill) || query.filter.has(FilterName::Tag);
-        let by_filter = is_filtered
-            .then(|| agent.skills())
-            .into_iter()
-            .flatten()
-            .filter(|skill| is_asked(skill, listing));
+        let outlook = Outlook::of_match(found, &query.filter);
+        let own = &outlook.edition.card.skills;
+        let by_text = found.matched_skills.iter().filter_map(|id| own.iter().find(|skill| skill.id == id));
+        let by_filter = own.iter().filter(|skill| is_asked(skill, listing));
         let matched = by_text.chain(by_filter).map(|skill| (skill, true));
-        let own = &agent.shown.card.skills;
-        let mut skills: Vec<(&Skill, bool)> = Vec::with_capacity(SHOWN_SKILLS);
+        let mut skills: Vec<(Skill, bool)> = Vec::with_capacity(SHOWN_SKILLS);
         for (skill, is_match) in matched.chain(own.iter().map(|skill| (skill, false))) {
             if skills.len() == SHOWN_SKILLS {
                 break;
             }
             if skills.iter().all(|(shown, _)| shown.id != skill.id) {
-                skills.push((skill, is_match));
+                skills.push((skill.clone(), is_match));
             }
         }
-        Self { agent, more_skills: own.len().saturating_sub(skills.len()), skills }
+        Self { agent: &found.agent, more_skills: own.len().saturating_sub(skills.len()), skills, outlook }
     }
 }
 

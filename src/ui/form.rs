@@ -13,12 +13,14 @@ use crate::model::{Code, Problem, sha256};
 const MOST_BYTES: usize = 6 * MAX_BYTES + 16 * 1024;
 const PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
+/// The start of the names of the fields that hold a credential for an agent.
+pub const CREDENTIAL: &str = "credential.";
+
+#[derive(Clone, Default)]
 pub struct Form(Vec<(String, String)>);
 
 impl Form {
     pub async fn read(body: web::Payload) -> Result<Self, Problem> {
-        const MOST_FIELDS: usize = 100;
         let bytes = tokio::time::timeout(PATIENCE, body.to_bytes_limited(MOST_BYTES))
             .await
             .map_err(|_| {
@@ -26,7 +28,33 @@ impl Form {
             })?
             .map_err(|_| Problem::new(Code::TOO_LARGE, "A card may have at most 1 MiB. Shorten it."))?
             .map_err(|error| Problem::new(Code::INVALID_BODY, format!("The form broke off: {error}.")))?;
-        Ok(Self(url::form_urlencoded::parse(&bytes).into_owned().take(MOST_FIELDS).collect()))
+        Ok(Self::parse(&bytes))
+    }
+
+    pub fn parse(encoded: &[u8]) -> Self {
+        const MOST_FIELDS: usize = 100;
+        Self(url::form_urlencoded::parse(encoded).into_owned().take(MOST_FIELDS).collect())
+    }
+
+    pub fn encoded(&self) -> String {
+        url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
+    }
+
+    pub fn fields(&self) -> &[(String, String)] {
+        &self.0
+    }
+
+    /// The form with `defaults` for the fields that it lacks.
+    pub fn or(mut self, defaults: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.0.extend(defaults);
+        self
+    }
+
+    /// What may be written back into a page.
+    pub fn without_secrets(mut self) -> Self {
+        self.0
+            .retain(|(name, _)| !matches!(name.as_str(), "csrf" | "token") && !name.starts_with(CREDENTIAL));
+        self
     }
 
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -34,31 +62,32 @@ impl Form {
     }
 
     /// Empty if the field is missing.
-    pub fn get<'a>(&'a self, name: &'a str) -> &'a str {
-        self.all(name).next().unwrap_or_default()
+    pub fn get(&self, name: &str) -> &str {
+        self.0.iter().find(|(given, _)| given == name).map_or("", |(_, value)| value)
     }
 
     /// The field without surrounding space, unless that leaves nothing.
-    pub fn filled<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+    pub fn filled(&self, name: &str) -> Option<&str> {
         Some(self.get(name).trim()).filter(|value| !value.is_empty())
     }
 
-    pub fn check_origin(&self, visit: &Visit) -> Result<(), Problem> {
-        if !is_same_origin(visit) {
-            let detail = format!(
-                "This form was sent from another site, so nothing was done. Use the pages at {} (`public-url`).",
-                visit.app.public_url
-            );
-            return Err(Problem::new(Code::FORBIDDEN, detail));
-        }
+    /// Whether one of these pages gave the form to this visitor, under the present sign-in.
+    pub fn is_current(&self, visit: &Visit) -> bool {
         // Only hashes are compared, so the time that it takes tells nothing.
-        if sha256(self.get("csrf")) != sha256(visit.form_token()) {
-            let detail = "This form has expired, so nothing was done. Your sign-in may have ended, or cookies \
-                          may be off. Open the page again and repeat it.";
-            return Err(Problem::new(Code::FORBIDDEN, detail));
-        }
-        Ok(())
+        sha256(self.get("csrf")) == sha256(visit.form_token())
     }
+}
+
+/// Refuses a form that another site sent.
+pub fn check_origin(visit: &Visit) -> Result<(), Problem> {
+    if is_same_origin(visit) {
+        return Ok(());
+    }
+    let detail = format!(
+        "This form was sent from another site, so nothing was done. Use the pages at {} (`public-url`).",
+        visit.app.public_url
+    );
+    Err(Problem::new(Code::FORBIDDEN, detail))
 }
 
 /// The token alone would not do: a site on another port or a sibling host can plant a cookie here.

@@ -1,9 +1,10 @@
 //! Links to the same listing with one thing changed. All state of a listing is in its address.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use super::text::escaped;
+use super::visit::Visit;
 use super::visitor::Visitor;
 use crate::app::FilterName;
 use crate::http::Params;
@@ -33,13 +34,34 @@ impl<'a> Listing<'a> {
         self.parameters.iter().find(|(given, _)| given == name).map_or("", |(_, value)| value)
     }
 
+    /// `None` if the parameter is missing or empty, as a form leaves it.
+    pub fn parsed<T, E: Display>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Problem> {
+        let value = Some(self.get(name).trim()).filter(|value| !value.is_empty());
+        value.map(|value| parse(value).map_err(|remedy| Problem::invalid(name, value, remedy))).transpose()
+    }
+
+    /// The catalogue with the filters of this listing, and one more.
+    pub fn agents_with(&self, visit: &Visitor, filter: &str, value: &str) -> String {
+        self.filtered_at(visit, "/", Some((filter, value)))
+    }
+
+    /// The listing at `path`, with the filters of this one and `added`.
+    pub fn filtered_at(&self, visit: &Visitor, path: &str, added: Option<(&str, &str)>) -> String {
+        let other = Self { path: format!("{}{path}", visit.base()), parameters: self.parameters.clone() };
+        other.link(|name, value| is_filter(name) && Some((name, value)) != added, added)
+    }
+
     /// The address with the parameters that `keep` accepts, and with `added`.
     pub fn link(&self, keep: impl Fn(&str, &str) -> bool, added: Option<(&str, &str)>) -> String {
         let own = self.parameters.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
         let mut link = String::with_capacity(64);
         link.push_str(&self.path);
         for (at, (name, value)) in own.filter(|(name, value)| keep(name, value)).chain(added).enumerate() {
-            write!(link, "{}{name}={}", if at == 0 { '?' } else { '&' }, escaped(value)).ok();
+            write!(link, "{}{}={}", if at == 0 { '?' } else { '&' }, escaped(name), escaped(value)).ok();
         }
         link
     }
@@ -82,6 +104,11 @@ pub struct Pager {
 }
 
 impl Window {
+    /// For a page that takes no other parameter.
+    pub fn of(visit: &Visit, size: usize) -> Result<Self, Problem> {
+        Self::read(&mut Params::of(&visit.request), size)
+    }
+
     pub fn read(params: &mut Params, size: usize) -> Result<Self, Problem> {
         let number = |text: &str| text.parse().ok().filter(|page| (1..=1_000_000).contains(page));
         let page = params.with("page", |text| number(text).ok_or("use a number from 1 to 1000000"))?;

@@ -5,10 +5,12 @@ use askama::Template;
 
 use super::form::Form;
 use super::links::Listing;
+use super::resume::{self, Obstacle};
+use super::text::local_path;
 use super::visit::Visit;
 use super::{cookies, text};
 use crate::app::SignIn;
-use crate::http::{HttpResult, Params, admit_token};
+use crate::http::{HttpResult, admit_token};
 use crate::model::{Code, Problem};
 use actix_web::http::header;
 
@@ -21,19 +23,28 @@ struct SignInPage<'a> {
 }
 
 pub async fn show(visit: &Visit) -> HttpResult {
-    visit.show(&SignInPage { visit, next: &asked_next(visit)?, problem: None })
+    visit.show(&SignInPage { visit, next: &asked_next(visit), problem: None })
 }
 
 pub async fn submit(visit: &Visit, form: &Form) -> HttpResult {
-    let (token, next) = (form.get("token").trim(), local(form.get("next")));
+    let (token, next) = (form.get("token").trim(), local_path(form.get("next")));
+    let holds_a_form = form.filled("held").is_some();
     Ok(match admit_token(&visit.request, Some(token)).await {
+        Ok(caller) if holds_a_form => {
+            let mut response = resume::offer(&visit.signed_in(caller, token), form, Obstacle::Cleared);
+            cookies::SESSION.set(&mut response, &visit.app.public_url, token);
+            response
+        }
+        Err(problem) if holds_a_form => {
+            resume::offer(visit, form, Obstacle::Refused(problem.status_code(), &problem.detail))
+        }
         Ok(_) => enter(visit, token, next),
         Err(problem) => again(visit, &problem, next),
     })
 }
 
 pub async fn to_provider(visit: &Visit) -> HttpResult {
-    let next = asked_next(visit)?;
+    let next = asked_next(visit);
     let (url, pending) = match provider(visit)?.begin(&callback(visit)).await {
         Ok(begun) => begun,
         Err(problem) => return Ok(again(visit, &problem, &next)),
@@ -60,8 +71,8 @@ pub async fn from_provider(visit: &Visit) -> HttpResult {
         error => refuse(&format!("The provider did not sign you in (`{}`).", text::clip(error, 60))),
     };
     let mut response = match token {
-        Ok(token) => enter(visit, &token, local(next)),
-        Err(problem) => again(visit, &problem, local(next)),
+        Ok(token) => enter(visit, &token, local_path(next)),
+        Err(problem) => again(visit, &problem, local_path(next)),
     };
     cookies::PENDING.clear(&mut response, &visit.app.public_url);
     Ok(response)
@@ -91,15 +102,6 @@ fn again(visit: &Visit, problem: &Problem, next: &str) -> HttpResponse {
     visit.render(problem.status_code(), &SignInPage { visit, next, problem: Some(&problem.detail) })
 }
 
-fn asked_next(visit: &Visit) -> Result<String, Problem> {
-    let mut params = Params::of(&visit.request);
-    let next: String = params.get("next")?.unwrap_or_default();
-    params.finish()?;
-    Ok(local(&next).into())
-}
-
-/// `path` if it stays on this site, else the catalogue. Browsers read `//` and `/\` as the start of a host.
-fn local(path: &str) -> &str {
-    let stays = path.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']));
-    if stays && path.bytes().all(|byte| byte.is_ascii_graphic()) { path } else { "/" }
+fn asked_next(visit: &Visit) -> String {
+    local_path(Listing::of(visit).get("next")).into()
 }

@@ -8,9 +8,9 @@ use compact_str::CompactString;
 use super::links::{Chip, Listing, Pager, Window};
 use super::text::clip;
 use super::visit::Visit;
-use crate::app::SkillSummary;
+use crate::app::{DirectoryEntry, Topic};
 use crate::http::{HttpResult, Params};
-use crate::model::{Agent, Health, fold};
+use crate::model::{Agent, Availability};
 
 const SHOWN_AGENTS: usize = 3;
 
@@ -29,22 +29,21 @@ struct SkillsPage<'a> {
 }
 
 struct Row {
-    key: CompactString,
     id: CompactString,
     name: String,
     description: String,
     /// The first few of the agents that have the skill, healthiest first.
-    agents: Vec<(Arc<Agent>, Health)>,
+    agents: Vec<(Arc<Agent>, Availability)>,
     all_agents: usize,
     healthy: usize,
 }
 
 impl Row {
-    fn new(mut summary: SkillSummary) -> Self {
+    fn new(mut summary: DirectoryEntry) -> Self {
         summary.agents.sort_by_key(|(_, health)| *health);
         Self {
             id: summary.skill.id.clone(),
-            name: summary.skill.name.to_string(),
+            name: summary.name.into(),
             description: clip(&summary.skill.description, 180).into(),
             agents: summary
                 .agents
@@ -54,7 +53,6 @@ impl Row {
                 .collect(),
             all_agents: summary.agents.len(),
             healthy: summary.healthy(),
-            key: summary.key,
         }
     }
 }
@@ -64,16 +62,11 @@ pub async fn show(visit: &Visit) -> HttpResult {
     let (query, window) = (params.query()?, Window::read(&mut params, 50)?);
     let only_gaps =
         params.with("gaps", |text| text.parse().map_err(|_| "use true or false"))?.unwrap_or(false);
-    params.finish()?;
+    params.refuse_misspelt()?;
     if let Some(reply) = visit.unchanged(None) {
         return Ok(reply);
     }
-    let text = query.text.as_deref().map(fold);
-    let table = visit.app.skill_map(&visit.caller, query.filter, move |mut skills, _| {
-        if let Some(text) = text {
-            let has_text = |name: &str| fold(name).contains(text.as_str());
-            skills.retain(|row| has_text(&row.skill.id) || has_text(&row.skill.name));
-        }
+    let table = visit.app.directory(&visit.caller, query, Topic::Skills, move |skills| {
         let (total, gaps) = (skills.len(), skills.iter().filter(|row| row.healthy() == 0).count());
         let listed = skills.into_iter().filter(|row| !only_gaps || row.healthy() == 0);
         (listed.skip(window.skip()).take(window.size).map(Row::new).collect(), total, gaps)

@@ -4,19 +4,15 @@ use askama::Template;
 
 use super::links::{Listing, Pager, Window};
 use super::visit::Visit;
-use crate::app::{KubernetesStatus, RecentChange, SearchStatus, SourceDetail};
+use crate::app::{Fleet, KubernetesStatus, RecentChange, SearchStatus, SourceDetail};
 use crate::http::{HttpResult, Params};
-use crate::model::{Agent, Event, Health, Reason, Time};
-use crate::views::CheckView;
+use crate::model::{Event, Health, Reason};
 
 #[derive(Template)]
 #[template(path = "status.html")]
 struct StatusPage<'a> {
     visit: &'a Visit,
-    /// Agents by their best instance.
-    counts: Vec<(Health, usize)>,
-    down: Vec<Outage<'a>>,
-    more_down: usize,
+    fleet: &'a Fleet,
     sources: &'a [SourceDetail],
     pager: Pager,
     changes: Vec<ChangeRow<'a>>,
@@ -24,12 +20,6 @@ struct StatusPage<'a> {
     nodes: usize,
     database_answers: bool,
     kubernetes: Option<KubernetesStatus>,
-}
-
-struct Outage<'a> {
-    agent: &'a Agent,
-    since: Time,
-    evidence: String,
 }
 
 struct ChangeRow<'a> {
@@ -43,19 +33,17 @@ struct ChangeRow<'a> {
 pub async fn show(visit: &Visit) -> HttpResult {
     let mut params = Params::of(&visit.request);
     let window = Window::read(&mut params, 50)?;
-    params.finish()?;
+    params.refuse_misspelt()?;
     let kubernetes = visit.app.kubernetes_status(&visit.caller).await?;
     // A watch can fail or recover without any change to an agent.
     if let Some(reply) = visit.unchanged(None).filter(|_| kubernetes.is_none()) {
         return Ok(reply);
     }
     let overview = visit.app.overview(&visit.caller, window.skip(), window.size).await?;
-    let (node, agents) = (visit.app.status(&visit.caller), overview.census.agents);
+    let node = visit.app.status(&visit.caller);
     visit.show(&StatusPage {
         visit,
-        counts: Health::ALL.iter().map(|&health| (health, agents[health as usize])).collect(),
-        down: overview.down.iter().map(|(agent, since)| Outage::new(agent, *since)).collect(),
-        more_down: agents[Health::Down as usize] - overview.down.len(),
+        fleet: &overview.fleet,
         sources: &overview.sources,
         pager: window.pager(&Listing::of(visit), overview.all_sources),
         changes: overview.changes.iter().map(ChangeRow::new).collect(),
@@ -64,14 +52,6 @@ pub async fn show(visit: &Visit) -> HttpResult {
         database_answers: node.database_answers,
         kubernetes,
     })
-}
-
-impl<'a> Outage<'a> {
-    fn new(agent: &'a Agent, since: Time) -> Self {
-        let mut down = agent.instances.iter().filter(|instance| instance.down_since().is_some());
-        let check = down.find_map(|instance| CheckView::new(instance, &instance.best_endpoint()?));
-        Self { agent, since, evidence: check.map_or_else(|| "No instance is left.".into(), |c| c.evidence) }
-    }
 }
 
 impl<'a> ChangeRow<'a> {

@@ -69,6 +69,22 @@ pub fn pieces(message: &str) -> impl Iterator<Item = (bool, &str)> {
     message.split(move |c| is_balanced && c == '`').enumerate().map(|(at, piece)| (at % 2 == 1, piece))
 }
 
+/// A problem's detail without the sentences that send a program to a route of the API.
+pub fn without_routes(detail: &str) -> String {
+    detail
+        .split_inclusive(". ")
+        .filter(|sentence| !sentence.contains(" /v1/"))
+        .collect::<String>()
+        .trim_end()
+        .into()
+}
+
+/// `path` if it stays on this site, else the catalogue. Browsers read `//` and `/\` as the start of a host.
+pub fn local_path(path: &str) -> &str {
+    let stays = path.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']));
+    if stays && path.bytes().all(|byte| byte.is_ascii_graphic()) { path } else { "/" }
+}
+
 pub fn auth_name(kind: &AuthKind) -> &'static str {
     match kind {
         AuthKind::None => "No auth",

@@ -8,10 +8,10 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use askama::Template;
 
-use super::cookies;
 use super::visitor::Visitor;
-use crate::http::{HttpResult, SharedApp, admit_token, bearer};
-use crate::model::{AgentId, Caller, Code, Problem, Revision};
+use super::{cookies, text};
+use crate::http::{HttpResult, SharedApp, admit_token, agent_id, bearer};
+use crate::model::{Agent, AgentId, Caller, Code, Problem, Revision};
 
 /// An open page sends its revision in this header when it asks for news.
 const SEEN: HeaderName = HeaderName::from_static("callsign-seen");
@@ -55,15 +55,40 @@ impl Visit {
         app: SharedApp,
         audience: Audience,
     ) -> (Self, Result<(), Problem>) {
-        let (caller, token, admission) = match identify(&request).await {
-            Ok((caller, token)) => (caller, token, Ok(())),
+        let (token, admitted) = identify(&request).await;
+        let (caller, admission) = match admitted {
+            Ok(caller) => (caller, Ok(())),
             Err(problem) if audience == Audience::Anyone && problem.code == Code::UNAUTHENTICATED => {
-                (Arc::default(), None, Ok(()))
+                (Arc::default(), Ok(()))
             }
-            Err(problem) => (Arc::default(), None, Err(problem)),
+            Err(problem) => (Arc::default(), Err(problem)),
         };
         let visitor = Arc::new(Visitor::new(&request, app, caller, token));
         (Self { request, visitor }, admission)
+    }
+
+    /// The same request, from a visitor who has just signed in with `token`.
+    pub fn signed_in(&self, caller: Arc<Caller>, token: &str) -> Self {
+        let visitor = Visitor::new(&self.request, self.app.clone(), caller, Some(token.into()));
+        Self { request: self.request.clone(), visitor: Arc::new(visitor) }
+    }
+
+    /// The agent in the path. A private one and a missing one give outsiders the same answer.
+    pub fn agent(&self) -> Result<Arc<Agent>, Problem> {
+        agent_id(&self.request).and_then(|id| self.app.agent(&self.caller, &id)).map_err(|_| {
+            let code = if self.has_ended { Code::UNAUTHENTICATED } else { Code::NOT_FOUND };
+            let hint =
+                if self.is_signed_in() { "to another namespace" } else { "and shown only after signing in" };
+            Problem::new(
+                code,
+                format!("There is no such agent. It may have been removed, or be private {hint}."),
+            )
+        })
+    }
+
+    /// Whether signing in would remove `problem`.
+    pub fn needs_sign_in(&self, problem: &Problem) -> bool {
+        problem.code == Code::UNAUTHENTICATED && !self.request.headers().contains_key(header::AUTHORIZATION)
     }
 
     /// Whether an open page is only refreshing its live parts.
@@ -74,7 +99,7 @@ impl Visit {
     /// The short reply for an open page, if `agent`, or without one every agent, is as the page shows it.
     pub fn unchanged(&self, agent: Option<&AgentId>) -> Option<HttpResponse> {
         let seen: Revision = self.request.headers().get(SEEN)?.to_str().ok()?.parse().ok()?;
-        (!self.app.has_changed(seen, agent))
+        (!self.has_ended && !self.app.has_changed(seen, agent))
             .then(|| HttpResponse::NoContent().insert_header((header::CACHE_CONTROL, "no-store")).finish())
     }
 
@@ -99,7 +124,8 @@ impl Visit {
 
     fn respond(&self, status: StatusCode, html: String) -> HttpResponse {
         let mut response = HttpResponse::with_body(status, html).map_into_boxed_body();
-        let is_personal = self.is_signed_in() || self.form_secret.get().is_some() || self.is_refresh();
+        let is_personal =
+            self.is_signed_in() || self.has_ended || self.form_secret.get().is_some() || self.is_refresh();
         for (name, value) in [
             (header::CONTENT_TYPE, "text/html; charset=utf-8"),
             (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -129,9 +155,7 @@ impl Visit {
     }
 
     pub fn refuse(&self, problem: &Problem, unsaved: &str) -> HttpResponse {
-        let has_header = self.request.headers().contains_key(header::AUTHORIZATION);
-        let needs_sign_in = problem.code == Code::UNAUTHENTICATED && !has_header;
-        if needs_sign_in && unsaved.is_empty() {
+        if self.needs_sign_in(problem) {
             return self.redirect(&self.sign_in_path());
         }
         let status = problem.status_code();
@@ -144,8 +168,7 @@ impl Visit {
             _ if self.request.method() == Method::POST => "That did not work",
             _ => "This address has a mistake",
         };
-        let detail =
-            if needs_sign_in { "You are not signed in, so nothing was done." } else { &problem.detail };
+        let detail = &text::without_routes(&problem.detail);
         self.render(status, &ProblemPage { visit: self, heading, detail, unsaved })
     }
 }
@@ -156,17 +179,22 @@ pub fn html(page: &impl Template) -> String {
     html
 }
 
-/// The header counts before the cookie. A cookie that no longer works counts as none.
-async fn identify(request: &HttpRequest) -> Result<(Arc<Caller>, Option<String>), Problem> {
-    if let Some(token) = bearer(request)? {
-        return Ok((admit_token(request, Some(token)).await?, Some(token.into())));
-    }
-    if let Some(token) = cookies::SESSION.read(request) {
-        match admit_token(request, Some(&token)).await {
-            Ok(caller) => return Ok((caller, Some(token))),
-            Err(problem) if problem.code == Code::RATE_LIMITED => return Err(problem),
-            Err(_) => {}
+/// The header counts before the cookie. A cookie that no longer works is returned too, with the anonymous caller.
+async fn identify(request: &HttpRequest) -> (Option<String>, Result<Arc<Caller>, Problem>) {
+    let (token, is_cookie) = match bearer(request) {
+        Ok(Some(token)) => (token.to_owned(), false),
+        Ok(None) => match cookies::SESSION.read(request) {
+            Some(token) => (token, true),
+            None => return (None, admit_token(request, None).await),
+        },
+        Err(problem) => return (None, Err(problem)),
+    };
+    match admit_token(request, Some(&token)).await {
+        Ok(caller) => (Some(token), Ok(caller)),
+        Err(problem) if !is_cookie || problem.code == Code::RATE_LIMITED => (None, Err(problem)),
+        // An identity provider that cannot be reached has not ended anything.
+        Err(problem) => {
+            ((problem.code == Code::UNAUTHENTICATED).then_some(token), admit_token(request, None).await)
         }
     }
-    Ok((admit_token(request, None).await?, None))
 }

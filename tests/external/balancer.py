@@ -34,12 +34,19 @@ def listens(port: int) -> bool:
 
 
 @contextmanager
-def balancer(port: int, nodes: list[Registry]) -> Iterator[None]:
+def balancer(
+    port: int, nodes: list[Registry], prefix: str = "", tls: tuple[Path, Path] | None = None
+) -> Iterator[None]:
+    """It strips `prefix` from each path. `tls` is a certificate and its key."""
     nginx = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     assert nginx, "nginx is not installed"
     servers = " ".join(f"server {node.settings['listen']};" for node in nodes)
+    listen = f"{port} ssl; ssl_certificate {tls[0]}; ssl_certificate_key {tls[1]}" if tls else str(port)
+    configuration = CONFIGURATION.replace("SERVERS", servers).replace("PORT", listen)
+    if prefix:
+        configuration = configuration.replace("/ { proxy_pass http://nodes;", prefix + "/ { proxy_pass http://nodes/;")
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "nginx.conf").write_text(CONFIGURATION.replace("SERVERS", servers).replace("PORT", str(port)))
+        (Path(folder) / "nginx.conf").write_text(configuration)
         with subprocess.Popen([nginx, "-e", "stderr", "-p", folder, "-c", "nginx.conf"]) as process:
             try:
                 eventually(lambda: listens(port), "nginx listens")

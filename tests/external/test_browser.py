@@ -11,8 +11,9 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from balancer import balancer
 from playwright.sync_api import expect, sync_playwright
-from support import ADMIN, ROOT, Registry, card, eventually, run, tool
+from support import ADMIN, ROOT, Registry, card, eventually, free_port, run, tool
 
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 MARKUP = "<img src=x onerror=alert(1)></textarea></pre><script>alert(2)</script>\"'><b id=injected>"
@@ -30,7 +31,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that fails its test on a console error, a dialog, or a request to another host."""
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"], ignore_https_errors=True) as context:
         page = context.new_page()
         page.faults = []
         page.on("console", lambda message: message.type == "error" and page.faults.append(message.text))
@@ -59,6 +60,11 @@ def audit(page):
         serious = [(f["id"], f["nodes"][0]["html"]) for f in found if f["impact"] in ("serious", "critical")]
         assert serious == [], f"{page.url} in the {theme} theme"
         assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
+
+
+def forgive(page, *statuses):
+    """Drops the console's lines about replies that the test has provoked."""
+    page.faults[:] = [fault for fault in page.faults if not any(f"status of {it}" in str(fault) for it in statuses)]
 
 
 def sign_in(page, registry, token=ADMIN):
@@ -101,7 +107,8 @@ def test_every_page_passes_an_audit(page, demo):
     page.goto(f"{demo.url}/sign-in")
     audit(page)
     sign_in(page, demo)
-    for path in ["/", "/agents/default/order-desk", "/agents/default/order-desk/card", "/skills", "/status"]:
+    desk = [f"/agents/default/order-desk{rest}" for rest in ("", "/card", "/manage")]
+    for path in ["/", *desk, "/skills", "/tags", "/status", "/manage/tokens", "/manage/audit"]:
         page.goto(demo.url + path)
         audit(page)
 
@@ -117,6 +124,10 @@ def test_reading_needs_no_script(browser, demo):
         expect(page.locator("#auth")).to_contain_text("Send an API key in the header X-API-Key.")
         page.get_by_text("TypeScript", exact=True).click()
         expect(page.get_by_text("ClientFactory")).to_be_visible()
+        page.get_by_label("X-API-Key").fill("demo-key")
+        page.locator(".samples button").first.click()
+        expect(page.get_by_role("log")).to_contain_text("is out for delivery")
+        expect(page.get_by_label("X-API-Key")).to_have_value("")
 
 
 def test_add_watch_and_remove_a_private_agent(page, registry, start_agent):
@@ -140,10 +151,11 @@ def test_add_watch_and_remove_a_private_agent(page, registry, start_agent):
     catalogue.goto(registry.url)
     catalogue.locator(".results a").focus()
     expect(catalogue.locator(".results .health")).to_have_text("healthy")
-    changes = page.locator("#instances summary")
+    changes = page.locator("#instances summary").first
     changes.click()
     agent.kill()
     expect(page.locator("#health")).to_have_text("down")
+    expect(page.locator("#title #evidence")).to_contain_text("refused")
     expect(page.locator(".strip .down").first).to_be_visible()
     expect(changes).to_be_focused()
     expect(page.locator("#instances details .health").first).to_be_visible()
@@ -154,11 +166,181 @@ def test_add_watch_and_remove_a_private_agent(page, registry, start_agent):
     expect(catalogue.locator("#sources")).to_contain_text("failed")
 
     page.get_by_text("Remove…").click()
-    page.get_by_role("button", name="Remove agent").click()
+    page.get_by_role("button", name="Remove agent").dblclick()
     expect(page.get_by_text("The agent was removed.")).to_be_visible()
     assert registry.get("/v1/agents")["total"] == registry.get("/v1/sources")["total"] == 0
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+
+
+def test_back_returns_to_each_submitted_search(page, demo):
+    page.goto(demo.url)
+    for words in ["refund", "translate", "calendar"]:
+        page.get_by_role("searchbox").fill(words)
+        page.keyboard.press("Enter")
+        expect(page).to_have_url(f"{demo.url}/?q={words}")
+    for words in ["translate", "refund", ""]:
+        page.go_back()
+        expect(page.get_by_role("searchbox")).to_have_value(words)
+    expect(page.locator("#demo")).to_contain_text("X-API-Key: demo-key")
+    page.get_by_role("link", name="All tags").click()
+    expect(page.locator("#count")).to_contain_text("tags")
+
+
+def test_an_open_page_follows_a_new_version(page, start_registry):
+    registry = start_registry(gateway="open")
+    registry.register(card("Desk", "https://old.example", "orders"), instance="a")
+    page.goto(f"{registry.url}/agents/default/desk")
+    page.get_by_label("Message", exact=True).fill("half a thought")
+    page.get_by_text("curl", exact=True).click()
+    key = {"key": {"apiKeySecurityScheme": {"location": "header", "name": "X-Till"}}}
+    registry.register(
+        card("Desk", "https://new.example", "refunds", version="2.0.0", securitySchemes=key), instance="a"
+    )
+    expect(page.locator("#title")).to_contain_text("2.0.0")
+    for part, news in [("#skills", "Does refunds"), ("#auth", "X-Till"), ("#history", "2.0.0"), ("#try", "X-Till")]:
+        expect(page.locator(part)).to_contain_text(news)
+    expect(page.locator("#call pre:visible")).to_contain_text("https://new.example")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("half a thought")
+
+
+def test_a_revoked_sign_in_is_announced_and_a_form_outlives_it(page, start_registry):
+    registry = start_registry()
+    registry.register(card("Vault", "https://vault.example"), namespace="shop", visibility="private")
+    token = registry.call("POST", "/v1/tokens", {"name": "ada", "role": "writer"})
+    sign_in(page, registry, token["token"])
+    catalogue, vault = page.context.new_page(), page.context.new_page()
+    catalogue.goto(registry.url)
+    vault.goto(f"{registry.url}/agents/shop/vault")
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto(f"{registry.url}/add")
+    page.get_by_label("Private").check()
+    page.get_by_label("Namespace", exact=True).fill("shop")
+    page.get_by_label("the card").fill('{"name": "Desk",}')
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#problem")).to_be_in_viewport()
+    page.get_by_label("the card").fill(json.dumps(card("Desk", "https://desk.example"), indent=1))
+
+    registry.call("DELETE", f"/v1/tokens/{token['id']}")
+    for other in (catalogue, vault):
+        expect(other.get_by_text("Your sign-in has ended")).to_be_visible()
+    page.get_by_role("button", name="Preview").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Your sign-in has ended")
+    page.get_by_label("Token").fill(ADMIN)
+    for button in ["Sign in", "Continue", "Register"]:
+        page.get_by_role("button", name=button, exact=True).click()
+    expect(page).to_have_url(f"{registry.url}/agents/shop/desk#registered")
+    assert registry.get("/v1/agents/shop/desk")["visibility"] == "private"
+    forgive(page, 400, 401)
+
+
+def test_review_settings_draining_and_tokens(page, start_registry):
+    registry = start_registry(review="true")
+    registry.register(card("Desk", "https://desk.example", "orders"), instance="a")
+    sign_in(page, registry)
+    page.get_by_role("link", name="Manage").click()
+    expect(page.locator("#waiting")).to_contain_text("Does orders")
+    audit(page)
+    page.get_by_label("Reason").press("Enter")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator("#waiting")).to_contain_text("Nothing waits")
+
+    page.goto(f"{registry.url}/agents/default/desk")
+    for button, state in [("Drain", "drained"), ("Put back", "unknown")]:
+        page.get_by_role("button", name=button).click()
+        expect(page.locator("#health")).to_have_text(state)
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_label("Owner", exact=True).fill("Shop team")
+    page.get_by_role("button", name="Save owner").click()
+    page.get_by_role("link", name="Shop team").click()
+    expect(page.locator(".results h2")).to_have_text(["Desk"])
+
+    page.goto(f"{registry.url}/manage/tokens")
+    page.get_by_label("Name", exact=True).fill("deploy")
+    page.get_by_role("button", name="Make token").click()
+    expect(page.locator("#made pre")).to_contain_text("callsign_")
+    page.get_by_text("Revoke…").click()
+    page.get_by_role("button", name="Revoke token").click()
+    expect(page.locator("#revoked")).to_be_visible()
+    assert registry.get("/v1/tokens")["items"] == []
+
+
+def test_sign_in_and_a_streamed_conversation_behind_a_tls_proxy(page, start_registry, stack, tmp_path):
+    calls, go_on = [], threading.Event()
+
+    class Agent(BaseHTTPRequestHandler):
+        def do_POST(self):
+            call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            calls.append((self.headers, call["params"]["message"]))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            ids = {"taskId": "t1", "contextId": "c1"}
+
+            def send(**result):
+                event = json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result})
+                self.wfile.write(f"data: {event}\n\n".encode())
+
+            def say(text, append):
+                artifact = {"artifactId": str(len(calls)), "parts": [{"text": text}]}
+                send(artifactUpdate={**ids, "artifact": artifact, "append": append})
+
+            send(task={"id": "t1", "contextId": "c1", "status": {"state": "TASK_STATE_WORKING"}})
+            say(MARKUP, False)
+            go_on.wait(40)
+            say(" Which order?", True)
+            state = "TASK_STATE_INPUT_REQUIRED" if len(calls) == 1 else "TASK_STATE_COMPLETED"
+            send(statusUpdate={**ids, "status": {"state": state}})
+
+    server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Agent))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    stack.callback(server.shutdown)
+    port, tls = free_port(), (tmp_path / "proxy.pem", tmp_path / "proxy.key")
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", tls[1]]
+    run("openssl", "req", "-x509", *key, "-subj", "/CN=proxy", "-out", tls[0])
+    url = f"https://127.0.0.1:{port}/registry"
+    registry = start_registry(public_url=url, anonymous_read="false", gateway="tokens", egress="127.0.0.0/8")
+    stack.enter_context(balancer(port, [registry], "/registry", tls))
+    desk = card(
+        "Desk",
+        f"http://127.0.0.1:{server.server_port}/",
+        capabilities={"streaming": True},
+        skills=[{"id": "s", "name": "s", "description": "s", "tags": [], "examples": ["Where is my order?"]}],
+        securitySchemes={"token": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
+    )
+    registry.register(desk, probe="off")
+
+    page.goto(f"{url}/agents/default/desk")
+    page.get_by_label("Token").fill(ADMIN)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page).to_have_url(f"{url}/agents/default/desk")
+    assert {(cookie["path"], cookie["secure"]) for cookie in page.context.cookies()} == {("/registry", True)}
+
+    log = page.get_by_role("log")
+    page.get_by_label("Authorization").fill("agent-secret")
+    page.get_by_role("button", name="Where is my order?").click()
+    expect(log.locator("p")).to_have_text([MARKUP])
+    expect(log.locator(".mark")).to_have_text(["working"])
+    go_on.set()
+    expect(log.locator(".mark")).to_have_text(["input-required"])
+    expect(log.locator("p")).to_have_text([f"{MARKUP} Which order?"])
+    page.get_by_label("Message", exact=True).fill("1001")
+    page.get_by_role("button", name="Send").click()
+    expect(log.locator(".mark")).to_have_text(["input-required", "completed"])
+    assert [message.get("taskId") for _, message in calls] == [None, "t1"]
+    assert {(sent["Authorization"], sent["Cookie"]) for sent, _ in calls} == {("Bearer agent-secret", None)}
+    assert page.locator("#injected").count() == page.evaluate("localStorage.length + sessionStorage.length") == 0
+    assert "agent-secret" not in registry.log.read_text() + str(page.context.cookies())
+    audit(page)
+    page.reload()
+    expect(page.locator("#usage-total")).to_contain_text("2 calls")
+
+    page.get_by_role("link", name="API reference").click()
+    expect(page.get_by_role("button", name="Authorize")).to_be_visible()
+    page.get_by_role("link", name="Back to the catalogue").click()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page).to_have_url(f"{url}/sign-in")
 
 
 def test_markup_and_long_text_in_a_card_stay_text(page, start_registry):
@@ -252,7 +434,7 @@ def test_snippets_call_the_demo(page, demo, name, answer):
     outputs = run_snippets(page, AGENT_KEY="demo-key", AGENT_TOKEN="demo-token")
     port = urlsplit(json.loads(outputs.pop("Resolve"))["items"][0]["url"]).port
     assert f" {port} " in outputs.pop("dig")
-    assert set(outputs) == {"curl", "Python", "TypeScript"}
+    assert set(outputs) == {"Gateway", "curl", "Python", "TypeScript"}
     for output in outputs.values():
         assert answer in output
 

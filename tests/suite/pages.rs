@@ -1,5 +1,10 @@
 //! The web catalogue over plain HTTP, as a browser without scripts uses it.
 
+mod adding;
+mod managing;
+mod truth;
+mod trying;
+
 use std::collections::BTreeMap;
 
 use reqwest::Method;
@@ -46,6 +51,19 @@ impl Browser {
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Vec<&'a str> {
     text.split(start).skip(1).map(|rest| rest.split_once(end).unwrap().0).collect()
+}
+
+/// The text of the element that has `id`, up to `end`, without its markup.
+fn words(page: &Reply, id: &str, end: &str) -> String {
+    let found = between(&page.text, &format!("id=\"{id}\""), end);
+    let markup = found.first().unwrap_or_else(|| panic!("no #{id} in {page:?}"));
+    let text = String::from_iter(markup.split('<').filter_map(|piece| Some(piece.split_once('>')?.1)));
+    Vec::from_iter(unescaped(&text).split_whitespace()).join(" ")
+}
+
+fn unescaped(html: &str) -> String {
+    let entities = [("&#34;", "\""), ("&#39;", "'"), ("&#60;", "<"), ("&#62;", ">"), ("&#38;", "&")];
+    entities.iter().fold(html.into(), |text, (entity, plain)| text.replace(entity, plain))
 }
 
 fn listed(page: &Reply) -> Vec<&str> {

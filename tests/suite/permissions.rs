@@ -67,7 +67,7 @@ async fn prepare(node: &Node, agent: &Agent, case: &Case) -> (String, Value) {
         let webhook =
             json!({"url": agent.base, "namespace": "shop", "name": "n", "filter": {"skill": "none"}});
         node.send("POST /v1/webhooks", &webhook).await.json
-    } else if case.route.contains("/v1/tokens/") {
+    } else if case.route.contains("/tokens/") {
         node.send("POST /v1/tokens", &json!({"name": "n", "role": "reader", "namespace": "shop"})).await.json
     } else if case.route.contains("/sources/") {
         node.send("POST /v1/sources", &json!({"url": agent.base, "namespace": "shop", "name": "crawled"}))

@@ -27,12 +27,21 @@ function say(id, message) {
   if (place && place.textContent !== message) place.textContent = message;
 }
 
+/** @param {string} href */
+function offerSignIn(href) {
+  const place = document.getElementById("trouble");
+  if (place?.querySelector("a")) return;
+  const link = Object.assign(document.createElement("a"), { href, textContent: "Sign in again" });
+  place?.replaceChildren("Your sign-in has ended, so this page is no longer updated. ", link);
+}
+
 /**
  * Makes `shown` equal to `fresh` while keeping its nodes, and so the focus, the selection and open details.
  * @param {Element} shown @param {Element} fresh
  */
 function morph(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
+  const stamp = shown.getAttribute("data-stamp");
+  if (stamp ? stamp === fresh.getAttribute("data-stamp") : shown.isEqualNode(fresh)) return;
   if (shown.hasAttribute("data-spoken")) say("spoken", `Now ${fresh.textContent}`);
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
@@ -81,10 +90,12 @@ async function load(headers) {
   const timer = setTimeout(() => request.abort(), PATIENCE_MS);
   shownAddress = address();
   let trouble = "";
+  let signIn = "";
   try {
     const reply = await fetch(shownAddress, { headers, signal: request.signal });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (reply.redirected) trouble = "Your sign-in has ended. Reload the page to sign in again.";
+    // Only the sign-in page is ever redirected to, and it leads back here.
+    if (reply.redirected) signIn = reply.url;
     else if (reply.status === 200) show(page);
     else if (!reply.ok) trouble = page.getElementById("problem")?.textContent ?? `The registry answered ${reply.status}.`;
   } catch {
@@ -93,8 +104,9 @@ async function load(headers) {
   clearTimeout(timer);
   if (pending !== request) return;
   pending = null;
-  isBehind = trouble !== "";
-  say("trouble", trouble);
+  isBehind = trouble !== "" || signIn !== "";
+  if (signIn) offerSignIn(signIn);
+  else say("trouble", trouble);
   document.body.classList.remove("loading");
 }
 
@@ -118,7 +130,7 @@ async function poll() {
 /** @param {HTMLFormElement} form @param {HTMLInputElement} box */
 function searchAsYouType(form, box) {
   let timer = 0;
-  // One run of typing is one step in the browser's history.
+  // One run of typing, up to a submit, is one step in the browser's history.
   let isTyping = false;
   const search = () => {
     clearTimeout(timer);
@@ -126,7 +138,7 @@ function searchAsYouType(form, box) {
     url.searchParams.delete("page");
     if (box.value.trim()) url.searchParams.set("q", box.value);
     else url.searchParams.delete("q");
-    history[isTyping ? "replaceState" : "pushState"](null, "", url);
+    history[isTyping || url.href === location.href ? "replaceState" : "pushState"](null, "", url);
     isTyping = true;
     navigate();
   };
@@ -141,6 +153,7 @@ function searchAsYouType(form, box) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     search();
+    isTyping = false;
   });
   const follow = () => {
     clearTimeout(timer);
@@ -151,7 +164,8 @@ function searchAsYouType(form, box) {
   addEventListener("popstate", () => address() !== shownAddress && follow());
   document.addEventListener("click", (event) => {
     const link = event.target instanceof Element ? event.target.closest("a") : null;
-    if (!link?.closest("[data-in-place]") || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    if (!link?.closest("[data-in-place]") || link.pathname !== location.pathname) return;
+    if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     history.pushState(null, "", link.href);
     follow();
@@ -181,7 +195,7 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const isWriting = event.target instanceof Element && event.target.matches("textarea, input:not([type=radio])");
+  const isWriting = event.target instanceof Element && event.target.matches("textarea, select, input:not([type=radio])");
   if (event.key !== "/" || isWriting || event.ctrlKey || event.metaKey || !searchBox) return;
   event.preventDefault();
   searchBox.focus();
@@ -189,5 +203,5 @@ document.addEventListener("keydown", (event) => {
 });
 
 if (searchForm && searchBox) searchAsYouType(searchForm, searchBox);
-if (document.querySelector("main [data-live]")) setTimeout(poll, POLL_MS);
+if (document.querySelector("main [data-live]:not(#ended)")) setTimeout(poll, POLL_MS);
 document.body.classList.add("scripted");

@@ -113,6 +113,10 @@ async fn the_model_counts_only_for_scripts_that_it_reads() {
     let english = Setup::new(Model::default()).ready().await;
     assert_eq!(docs(english.rank("帮我翻译这份合同", Some(0.0)).await), [TRANSLATOR]);
     assert!(found(&english, "我的包裹在哪里").await.is_empty());
+    assert_eq!(
+        ["我的包裹在哪里", "my parcel", "1001"].map(|text| english.is_unreadable(text)),
+        [true, false, false]
+    );
 
     english.put(10, "shi-ren", card("诗人", "写诗", &[]));
     settled(&english, Mode::Hybrid).await;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::card::{Binding, Card, Interface};
+use crate::card::{Binding, Card, Interface, Skill};
 use crate::ui::text::web_url;
 
 /// The first revision of MCP that needs no handshake.
@@ -23,12 +23,9 @@ pub struct Call {
 }
 
 impl Call {
-    /// For the first interface that plain HTTP can call.
-    pub fn of(card: &Card) -> Option<Self> {
-        let mut examples = card.skills.iter().flat_map(|skill| &skill.examples);
-        let text = examples
-            .find(|example| example.len() <= LONGEST_EXAMPLE)
-            .map_or("What can you do?", String::as_str);
+    /// For the first interface that plain HTTP can call. `id` is that of the message.
+    pub fn of(card: &Card, id: &str) -> Option<Self> {
+        let text = example(card).map_or("What can you do?", |(_, text)| text);
         let is_a2a = card.interfaces.iter().any(|interface| interface.binding != Binding::Mcp);
         card.interfaces.iter().find_map(|interface| {
             let mut call = Self {
@@ -40,7 +37,7 @@ impl Call {
                 suits_sdks: interface.protocol_version != "0.1",
             };
             match interface.binding {
-                Binding::JsonRpc | Binding::HttpJson => call.send_message(interface),
+                Binding::JsonRpc | Binding::HttpJson => call.send_message(interface, id),
                 Binding::Mcp if !is_a2a => call.greet_mcp(&interface.protocol_version),
                 _ => return None,
             }
@@ -48,8 +45,8 @@ impl Call {
         })
     }
 
-    fn send_message(&mut self, interface: &Interface) {
-        let (id, text) = (uuid::Uuid::new_v4().to_string(), &self.text);
+    fn send_message(&mut self, interface: &Interface, id: &str) {
+        let text = &self.text;
         let (version, is_rest) =
             (interface.protocol_version.as_str(), interface.binding == Binding::HttpJson);
         let is_current = !version.starts_with("0.");
@@ -100,6 +97,13 @@ impl Call {
             rpc("tools/list", json!({"_meta": meta}))
         };
     }
+}
+
+/// The example that snippets send, with its skill.
+pub fn example(card: &Card) -> Option<(&Skill, &str)> {
+    let mut all =
+        card.skills.iter().flat_map(|skill| skill.examples.iter().map(move |text| (skill, text.as_str())));
+    all.find(|(_, text)| text.len() <= LONGEST_EXAMPLE)
 }
 
 fn rpc(method: &str, params: Value) -> Value {

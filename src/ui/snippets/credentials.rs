@@ -1,6 +1,6 @@
 //! The credentials that a snippet sends, each read from an environment variable.
 
-use crate::card::{AuthKind, AuthRequirement, Card, RequiredScheme};
+use crate::card::{AuthKind, AuthRequirement, Card, RequiredScheme, Skill};
 
 #[derive(Default)]
 pub struct Credentials {
@@ -25,12 +25,23 @@ pub struct Secret {
 }
 
 impl Credentials {
-    /// For the simplest of the card's alternatives.
-    pub fn of(card: &Card) -> Self {
-        let alternatives = card.auth_requirements();
+    /// For the simplest of the alternatives that `skill` states, or else of the card's.
+    pub fn of(card: &Card, skill: Option<&Skill>) -> Self {
+        let own = skill.map(|skill| card.skill_auth_requirements(skill)).filter(|own| !own.is_empty());
+        let alternatives = own.unwrap_or_else(|| card.auth_requirements());
         let met = alternatives.iter().map(Self::meeting);
         met.min_by_key(|credentials| (credentials.caveat.is_some(), credentials.secrets.len()))
             .unwrap_or_default()
+    }
+
+    /// One secret for each header or parameter in which the card or a skill takes one that passes the gateway.
+    pub fn for_any_skill(card: &Card) -> Vec<Secret> {
+        const MOST: usize = 6;
+        let of_skills = card.skills.iter().flat_map(|skill| card.skill_auth_requirements(skill));
+        let schemes = card.auth_requirements().into_iter().chain(of_skills).flat_map(|all| all.schemes);
+        let mut names = std::collections::HashSet::new();
+        let secrets = schemes.filter_map(|scheme| Secret::of(&scheme)).filter(Secret::passes_gateway);
+        secrets.filter(|secret| names.insert(secret.name.to_lowercase())).take(MOST).collect()
     }
 
     fn meeting(requirement: &AuthRequirement) -> Self {
@@ -57,6 +68,10 @@ impl Credentials {
 }
 
 impl Secret {
+    pub fn passes_gateway(&self) -> bool {
+        !self.name.eq_ignore_ascii_case("cookie")
+    }
+
     /// The variables' names are never the card's choice, or it could ask for any secret in the environment.
     fn of(scheme: &RequiredScheme) -> Option<Self> {
         let new = |place, name: &str, prefix: &str, (variable, meaning): (&str, _)| {

@@ -6,19 +6,34 @@ mod quote;
 
 use askama::Template;
 
-use crate::app::App;
-use crate::card::Binding;
-use crate::model::{Agent, Kind, Visibility};
+use super::visitor::Visitor;
+use crate::app::{App, GatewayAccess, Outlook, TOKEN_HEADER};
+use crate::card::{Binding, Card, Interface};
+use crate::model::{Agent, Kind, Visibility, sha256};
 use call::Call;
-use credentials::{Credentials, Place};
+pub use credentials::{Credentials, Place, Secret};
 
+const GATEWAY_TAB: &str = "Gateway";
+const OWN_VARIABLE: &str = "CALLSIGN_TOKEN";
+const OWN_MEANING: &str = "your token for this registry";
+
+#[derive(Default)]
 pub struct Snippets {
+    pub gateway_url: Option<String>,
+    /// The same for snippets that differ only in their random message id. An open page then leaves them alone.
+    pub stamp: String,
     /// Each with its tab's name.
     pub tabs: Vec<(&'static str, String)>,
     /// The environment variables that they read, each with its meaning.
     pub variables: Vec<(String, &'static str)>,
     /// What they cannot do.
     pub caveat: Option<&'static str>,
+}
+
+impl Snippets {
+    pub fn starts_at_gateway(&self) -> bool {
+        self.tabs.first().is_some_and(|(name, _)| *name == GATEWAY_TAB)
+    }
 }
 
 /// What the templates know.
@@ -48,12 +63,21 @@ snippet!(McpPython, "snippets/mcp_python.txt");
 snippet!(McpTypeScript, "snippets/mcp_typescript.txt");
 
 /// `needs_token` says whether the registry wants a token even for public agents.
-pub fn for_agent(agent: &Agent, app: &App, needs_token: bool) -> Snippets {
+pub fn for_agent(visit: &Visitor, agent: &Agent, outlook: &Outlook, needs_token: bool) -> Snippets {
+    let (app, message_id) = (&visit.app, &uuid::Uuid::new_v4().to_string());
     let is_guarded = agent.record.visibility == Visibility::Private || needs_token;
-    let card = agent.served_card();
-    let credentials = &Credentials::of(&card);
-    let mut snippets = Snippets { tabs: Vec::new(), variables: Vec::new(), caveat: credentials.caveat };
-    if let Some(call) = &Call::of(&card) {
+    let card = outlook.served_card();
+    let credentials = &Credentials::of(&card, call::example(&card).map(|(skill, _)| skill));
+    let mut snippets = Snippets { caveat: credentials.caveat, ..Snippets::default() };
+
+    let gateway = app.gateway_access(&visit.caller, agent, outlook);
+    let relayed = gateway.as_ref().filter(|_| agent.record.kind == Kind::A2a);
+    snippets.tabs.extend(
+        relayed.and_then(|it| through_gateway(it, &card, message_id)).map(|code| (GATEWAY_TAB, code)),
+    );
+    let sends_token = is_guarded || relayed.is_some_and(|gateway| gateway.needs_token);
+    snippets.gateway_url = gateway.map(|gateway| gateway.url);
+    if let Some(call) = &Call::of(&card, message_id) {
         let entry = format!("{}/v1/agents/{}", app.public_url, agent.id);
         let it = &Facts { call, credentials, entry, is_guarded };
         snippets.tabs.push(("curl", Curl { it }.to_string()));
@@ -70,12 +94,44 @@ pub fn for_agent(agent: &Agent, app: &App, needs_token: bool) -> Snippets {
             Some("It has no JSON-RPC or HTTP+JSON interface, so these only look up its address.");
     }
     snippets.tabs.push(("Resolve", resolve(agent, app, is_guarded)));
-    if is_guarded {
-        snippets.variables.push(("CALLSIGN_TOKEN".into(), "your token for this registry"));
-    } else {
+    if sends_token {
+        snippets.variables.push((OWN_VARIABLE.into(), OWN_MEANING));
+    }
+    if !is_guarded {
         snippets.tabs.extend(dig(agent, app).map(|command| ("dig", command)));
     }
+    snippets.stamp = sha256(format!("{:?}{:?}", snippets.tabs, snippets.caveat).replace(message_id, ""));
     snippets
+}
+
+/// The call with curl, at the gateway's URL. `None` if a credential that the agent needs cannot pass the gateway.
+fn through_gateway(gateway: &GatewayAccess, card: &Card, message_id: &str) -> Option<String> {
+    let mut credentials = match gateway.has_stored_credential {
+        true => Credentials::default(),
+        false => Credentials::of(card, call::example(card).map(|(skill, _)| skill)),
+    };
+    if credentials.caveat.is_some() || !credentials.secrets.iter().all(Secret::passes_gateway) {
+        return None;
+    }
+    let interface = Interface {
+        url: gateway.url.clone(),
+        binding: Binding::JsonRpc,
+        protocol_version: "1.0".into(),
+        tenant: None,
+        foreign_loopback: false,
+    };
+    let mut call = Call::of(&Card { interfaces: vec![interface], ..card.clone() }, message_id)?;
+    if gateway.needs_token {
+        let (name, variable) = (TOKEN_HEADER.into(), OWN_VARIABLE.into());
+        let own =
+            Secret { place: Place::Header, name, prefix: String::new(), variable, meaning: OWN_MEANING };
+        credentials.secrets.push(own);
+    } else if credentials.at(Place::Header).any(|secret| secret.name.eq_ignore_ascii_case("authorization")) {
+        // Without it, the gateway would take `Authorization` for its own.
+        call.headers.push((TOKEN_HEADER, "anonymous"));
+    }
+    let it = &Facts { call: &call, credentials: &credentials, entry: String::new(), is_guarded: false };
+    Some(Curl { it }.to_string())
 }
 
 fn resolve(agent: &Agent, app: &App, is_guarded: bool) -> String {

@@ -29,6 +29,8 @@ const UNRELATED: &[&str] = &[
     "/docs",
     "/.well-known/agent",
     "/add",
+    "/manage/tokens",
+    "/manage/webhooks",
     "/sources",
     "/assets",
     "/sign-",
@@ -143,6 +145,11 @@ fn settle_page(html: &str) -> String {
             .iter()
             .any(|start| tag.starts_with(start))
     };
+    // The public agent's usage counts these very questions.
+    let html = match html.split_once("<section id=\"usage\">") {
+        Some((start, rest)) => format!("{start}{}", rest.split_once("</section>").unwrap().1),
+        None => html.into(),
+    };
     let html = html.split('<').filter(|tag| !varies(tag)).collect::<Vec<_>>().join("<");
     html.split("&#34;").filter(|quoted| uuid::Uuid::try_parse(quoted).is_err()).collect()
 }
@@ -239,6 +246,7 @@ async fn its_own_namespace_sees_it_through_every_door() {
     let is_about_decisions = |request: &str| {
         request.contains("/reviews")
             || request.contains("/block")
+            || request.contains("/unblock")
             || (request.starts_with("POST") && request.contains("/review"))
     };
     let pairs = before.iter().zip(&after).filter(|(before, _)| !is_about_decisions(&before.0));

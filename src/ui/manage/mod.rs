@@ -1,0 +1,7 @@
+//! The pages from which owners and admins run the registry.
+
+pub mod audit;
+pub mod reviews;
+pub mod settings;
+pub mod tokens;
+pub mod webhooks;
