@@ -6,7 +6,6 @@ import os
 import resource
 import subprocess
 
-from gateway import gateway, gateway_streams
 from hybrid import hybrid, vectors
 from isolation import isolation
 from kubernetes import kubernetes
@@ -17,6 +16,8 @@ from postgres import postgres
 from probing import probing
 from processes import RELEASE
 from soak import soak
+
+from gateway import gateway, gateway_streams
 
 MEASURES = (beside_consul, scale, isolation, postgres, pages, probing, leases, hybrid, vectors, limits, soak)
 PARTS = {part.__name__: part for part in (*MEASURES, gateway, gateway_streams, kubernetes)}

@@ -1,15 +1,11 @@
 //! Managing webhooks.
 
-use std::collections::BTreeSet;
-
 use super::App;
 use crate::model::{
-    Caller, Code, DeliveryFailure, Problem, QueueRecord, Record, Role, Webhook, WebhookState, check_label,
+    Caller, Code, DeliveryFailure, Problem, QueueRecord, Record, Role, Webhook, WebhookState,
 };
 use crate::registry::WebhookSettings;
-use crate::webhooks::parse_filter;
-
-const LONGEST_URL: usize = 4096;
+use crate::webhooks;
 
 pub struct WebhookDetail {
     pub id: String,
@@ -45,9 +41,7 @@ impl App {
         namespace: Option<&str>,
         settings: WebhookSettings,
     ) -> Result<(WebhookDetail, bool), Problem> {
-        let namespace = namespace.or_else(|| sole_namespace(caller));
-        check(namespace, &settings)?;
-        caller.require(Role::Admin, namespace)?;
+        let namespace = webhooks::check(caller, namespace, &settings)?;
         // A host that cannot be found yet may be there when the first event comes.
         if let Err(refusal) = self.webhook_client.judge(&settings.url).await
             && refusal.is_forbidden()
@@ -55,7 +49,7 @@ impl App {
             return Err(Problem::new(Code::EGRESS_FORBIDDEN, format!("The webhook is refused: {refusal}.")));
         }
         let word = settings.name.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
-        let id = namespace.map_or_else(|| word.clone(), |namespace| format!("{namespace}.{word}"));
+        let id = Webhook::id(namespace, &word);
         let (webhook, is_new) = self.registry.put_webhook(caller, id.clone(), settings).await?;
         let queue =
             if is_new { None } else { self.registry.store.webhook_queues().await?.remove(&webhook.since) };
@@ -79,31 +73,4 @@ impl App {
     pub async fn remove_webhook(&self, caller: &Caller, id: &str) -> Result<(), Problem> {
         self.registry.remove_webhook(caller, id.into()).await
     }
-}
-
-/// The namespace of a caller who is an admin of exactly one.
-fn sole_namespace(caller: &Caller) -> Option<&str> {
-    let admin = caller.grants.iter().filter(|grant| grant.role >= Role::Admin);
-    let mut namespaces = BTreeSet::from_iter(admin.map(|grant| grant.namespace.as_deref()));
-    namespaces.pop_first().flatten().filter(|_| namespaces.is_empty())
-}
-
-/// No refusal repeats the URL or the secret, since it may end up in a pipeline's log.
-fn check(namespace: Option<&str>, settings: &WebhookSettings) -> Result<(), Problem> {
-    let refuse = |field: &str, rule: &str| {
-        Err(Problem::new(Code::INVALID_PARAMETER, format!("`{field}` has to be {rule}."))
-            .with("field", field))
-    };
-    for (field, label) in [("namespace", namespace), ("name", settings.name.as_deref())] {
-        if let Some(label) = label {
-            check_label(label).map_err(|remedy| Problem::invalid(field, label, remedy))?;
-        }
-    }
-    if !matches!(settings.url.scheme(), "http" | "https") || settings.url.as_str().len() > LONGEST_URL {
-        return refuse("url", "an http or https URL of at most 4,096 bytes");
-    }
-    if settings.secret.as_deref().is_some_and(|secret| Webhook::key(secret).is_none()) {
-        return refuse("secret", "whsec_ and the base64 of 24 to 64 random bytes; without it, one is made");
-    }
-    parse_filter(&settings.filter).map(drop)
 }

@@ -62,6 +62,8 @@ pub struct Client {
     token: Option<String>,
     /// The token was only found lying there, and may be another server's.
     token_is_guess: bool,
+    /// How often a request is sent again after a 429.
+    retries: u32,
 }
 
 impl Connection {
@@ -89,12 +91,18 @@ impl Connection {
             http: http.build()?,
             token: given.or_else(saved).map(|token| token.trim().into()),
             token_is_guess,
+            retries: 0,
             url,
         })
     }
 }
 
 impl Client {
+    /// Waits out the rate limit, which bulk work is the first to meet.
+    pub fn patient(self) -> Self {
+        Self { retries: 30, ..self }
+    }
+
     /// Set another timeout on it for a request that waits.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.untimed(method, path).timeout(Duration::from_secs(120))
@@ -117,6 +125,19 @@ impl Client {
 
     /// A successful reply.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        for _ in 0..self.retries {
+            let Some(copy) = request.try_clone() else { break };
+            match self.send_once(copy).await {
+                Err(error) if error.status() == Some(StatusCode::TOO_MANY_REQUESTS) => {
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        self.send_once(request).await
+    }
+
+    async fn send_once(&self, request: RequestBuilder) -> Result<Response, Error> {
         self.send_with(request, |request, token| token.into_iter().fold(request, RequestBuilder::bearer_auth))
             .await
     }
@@ -153,6 +174,31 @@ impl Client {
             _ => format!("{} answered {status}", self.url),
         };
         Err(Error::Refused { status, detail, problem })
+    }
+
+    /// The items of all pages of a listing.
+    pub async fn listing(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<Vec<Value>, Error> {
+        let (mut all, mut cursor) = (Vec::new(), None);
+        loop {
+            let request = self
+                .request(Method::GET, path)
+                .query(query)
+                .query(&[("limit", Some("200".into())), ("cursor", cursor)]);
+            let mut page = self.json(request).await?;
+            all.extend(page["items"].as_array_mut().map(std::mem::take).unwrap_or_default());
+            cursor = page["nextCursor"].as_str().map(str::to_owned);
+            if cursor.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// What is at `path`, or `None` for a 404.
+    pub async fn find(&self, path: &str) -> Result<Option<Value>, Error> {
+        match self.json(self.request(Method::GET, path)).await {
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     pub fn unreachable(&self, error: reqwest::Error) -> Error {

@@ -2,16 +2,21 @@
 
 mod amend;
 mod announce;
+mod apply;
 mod audit;
 mod backup;
 mod call;
 mod client;
+mod common;
 mod feedback;
+mod lifecycle;
 mod lookup;
+mod namespace;
 mod output;
 mod ready;
 mod register;
 mod remove;
+mod review;
 mod show;
 mod token;
 mod transfer;
@@ -60,6 +65,18 @@ enum Command {
     /// Make, list and revoke API tokens
     #[command(subcommand)]
     Token(token::Command),
+    #[command(flatten)]
+    Lifecycle(lifecycle::Command),
+    /// Make the registry match YAML files
+    Apply(apply::Args),
+    /// Set, list and remove namespaces' records
+    #[command(subcommand)]
+    Namespace(namespace::Command),
+    /// List, approve and reject what agents claim
+    #[command(subcommand)]
+    Review(review::Command),
+    /// Hide an agent from outsiders and hand it to nobody, or list the blocks
+    Block(review::BlockArgs),
     /// Show who has resolved and called an agent in the last 30 days
     Usage(usage::Args),
     /// Show who changed what
@@ -113,6 +130,11 @@ impl Command {
             Self::Show(args) => args.run().await,
             Self::Remove(args) => args.run().await,
             Self::Token(command) => command.run().await,
+            Self::Lifecycle(command) => command.run().await,
+            Self::Apply(args) => args.run().await,
+            Self::Namespace(command) => command.run().await,
+            Self::Review(command) => command.run().await,
+            Self::Block(args) => args.run().await,
             Self::Usage(args) => args.run().await,
             Self::Audit(args) => args.run().await,
             Self::Webhook(command) => command.run().await,

@@ -38,9 +38,24 @@ fn print(agent: &Value) -> anyhow::Result<()> {
         line(format!("{label:<12}{}", field(name)))?;
     }
     line(format!("{:<12}{}", "Signature", text(&agent["signature"]["status"])))?;
-    if let Some(probe) = agent["probe"].as_object() {
-        let parts = Vec::from_iter(probe.iter().map(|(name, value)| format!("{name} {}", text(value))));
-        line(format!("{:<12}{}", "Probe", parts.join(", ")))?;
+    for (label, name) in [("Owner", "owner"), ("Contact", "contact"), ("Callers", "callers")] {
+        agent.get(name).iter().try_for_each(|value| line(format!("{label:<12}{}", text(value))))?;
+    }
+    let objects = [
+        ("Probe", "probe"),
+        ("Deprecated", "deprecation"),
+        ("Traffic", "traffic"),
+        ("Tools", "toolCallers"),
+        ("Blocked", "block"),
+    ];
+    let objects = objects.into_iter().map(|(label, name)| (label, &agent[name]));
+    for (label, object) in objects.chain(items(&agent["reviews"]).iter().map(|review| ("Review", review))) {
+        let Some(members) = object.as_object() else { continue };
+        let parts = members
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| format!("{name} {}", text(value)));
+        line(format!("{label:<12}{}", Vec::from_iter(parts).join(", ")))?;
     }
     if let Some(overlay) = agent["overlay"].as_object() {
         line(format!("{:<12}{}", "Overlay", Vec::from_iter(overlay.keys().cloned()).join(", ")))?;

@@ -3,9 +3,10 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::{Connection, segment};
+use super::client::segment;
+use super::common::Common;
 use super::lookup::Filters;
-use super::output::{self, Format, items, text};
+use super::output::{self, items, text};
 use crate::model::{FilterTerms, WebhookFormat};
 
 #[derive(clap::Subcommand)]
@@ -41,14 +42,6 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
-}
-
-#[derive(clap::Args)]
-pub struct Common {
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
 }
 
 impl Command {

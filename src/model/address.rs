@@ -54,7 +54,7 @@ impl EndpointUrl {
 
     /// An origin moves every HTTP interface, and a URL with a path the first one. A card may list that one twice, for
     /// two versions of A2A.
-    pub(super) fn apply(&self, interfaces: &mut [Interface]) {
+    pub fn apply(&self, interfaces: &mut [Interface]) {
         let Some(first) = interfaces.first().map(|interface| interface.url.clone()) else { return };
         let is_origin = self.0.matches('/').count() == 2;
         let by_origin = is_origin && interfaces.iter().any(|interface| interface.http_url().is_some());

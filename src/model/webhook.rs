@@ -54,6 +54,10 @@ impl Record for Webhook {
 }
 
 impl Webhook {
+    pub fn id(namespace: Option<&str>, name: &str) -> String {
+        namespace.map_or_else(|| name.into(), |namespace| format!("{namespace}.{name}"))
+    }
+
     pub fn url_digest(&self) -> String {
         sha256(self.url.as_str())
     }

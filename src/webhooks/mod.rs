@@ -6,6 +6,7 @@
 
 mod dispatcher;
 mod sender;
+mod settings;
 mod subscription;
 mod text;
 
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-pub use subscription::parse_filter;
+pub use settings::check;
 
 use crate::egress::WebhookClient;
 use crate::model::Webhook;

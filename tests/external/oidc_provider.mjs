@@ -27,9 +27,10 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
     accountId: id,
     claims: () => ({ sub: id, email: `${id}@corp.example`, groups: GROUPS[id] }),
   }),
-  extraTokenClaims: (_, token) => ({ groups: GROUPS[token.clientId] }),
+  extraTokenClaims: (_, token) => ({ groups: GROUPS[token.accountId ?? token.clientId] }),
   features: {
     clientCredentials: { enabled: true },
+    registration: { enabled: true },
     resourceIndicators: {
       enabled: true,
       getResourceServerInfo: (_, audience) => ({ scope: "", audience, accessTokenFormat: "jwt" }),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 # The version of each agent.
 Listing = dict[str, str]
@@ -62,6 +63,8 @@ class History:
     # Each agent has one writer, so its writes are in order.
     writes: list[Write] = field(default_factory=list)
     feeds: list[list[Event]] = field(default_factory=list)
+    # The id and the position of each message that a webhook's receiver verified and took, in order.
+    hooked: list[tuple[str, int]] = field(default_factory=list)
     # Watchers that were told that their place is gone.
     refusals: list[str] = field(default_factory=list)
     # Agent and status.
@@ -115,6 +118,16 @@ def no_watcher_sees_a_gap(history: History) -> list[str]:
         replayed = history.first_listing | {event.agent: event.version for event in feed}
         if {agent: version for agent, version in replayed.items() if version} != stored:
             breaches.append(f"the events of watcher {n} do not lead to the stored state")
+    return breaches
+
+
+def a_webhook_gets_every_event_in_order(history: History) -> list[str]:
+    """A message may come again, but under its first id, and not after a later one."""
+    positions, wanted = [position for _, position in history.hooked], range(history.start + 1, history.ends[0][0] + 1)
+    breaches = [f"the webhook got {after} after {before}" for before, after in pairwise(positions) if after < before]
+    breaches += [f"the webhook never got {position}" for position in sorted(set(wanted) - set(positions))]
+    if not len(set(history.hooked)) == len(dict(history.hooked)) == len(set(positions)):
+        breaches.append("the webhook's ids do not each stand for one event")
     return breaches
 
 
@@ -188,6 +201,7 @@ CHECKERS: list[Callable[[History], list[str]]] = [
     no_acknowledged_write_is_lost,
     all_nodes_converge,
     no_watcher_sees_a_gap,
+    a_webhook_gets_every_event_in_order,
     no_live_lease_is_evicted,
     lookups_on_surviving_nodes_never_fail,
     no_message_is_delivered_twice,

@@ -11,8 +11,9 @@ import pytest
 from callers import REPLICA_HOST, Callers
 from link import Link
 from promises import CHECKERS, Call, Delivery, Event, History, Lookup, Write
+from receiver import Receiver
 from support import eventually
-from workload import LEASE_SECONDS, Workload, listing
+from workload import LEASE_SECONDS, Workload, listing, position
 
 COUNT = int(os.environ.get("CALLSIGN_FAULTS", "8"))
 SEED = int(os.environ.get("CALLSIGN_FAULT_SEED", "1"))
@@ -88,6 +89,9 @@ class Faults:
 def test_the_promises_hold_under_faults(postgres, stack, start_registry):
     links = [stack.enter_context(Link(postgres)) for _ in range(3)]
     nodes = [start_registry(database_url=link.url, egress=f"{REPLICA_HOST}/32", gateway="tokens") for link in links]
+    outages = random.Random(SEED)
+    receiver = stack.enter_context(Receiver(REPLICA_HOST, lambda: outages.random() > 0.01))
+    receiver.subscribe(nodes[0])
     work = Workload(nodes, SEED)
     history = work.history
     for node in nodes:
@@ -111,12 +115,13 @@ def test_the_promises_hold_under_faults(postgres, stack, start_registry):
             callers.withdraw()
             # Otherwise it would prove nothing that the other leases stayed.
             eventually(lambda: not nodes[0].get("/v1/agents/default/abandoned")["instances"], "an unheld lease ends")
-            witness = start_registry(database_url=postgres.url)
-            deadline = time.monotonic() + 30
+            witness = start_registry(database_url=postgres.url, egress=f"{REPLICA_HOST}/32")
+            deadline = time.monotonic() + 90
             while time.monotonic() < deadline:
                 history.ends = [listing(node) for node in (witness, *nodes)]
+                history.hooked = [(message, position(event["revision"])) for message, event in receiver.taken]
                 places = [end for end, _ in history.ends] + [feed[-1].position for feed in history.feeds if feed]
-                if len(set(places)) == 1:
+                if len({*places, *(place for _, place in history.hooked[-1:])}) == 1:
                     break
                 time.sleep(0.2)
         finally:
@@ -137,11 +142,12 @@ def test_the_promises_hold_under_faults(postgres, stack, start_registry):
         "other failed calls": sum(not promises.met_death(history, call) for call in failed),
         "calls on which a replica was to hang up": sum(call.is_dropped for call in history.calls),
         "stops of a replica": len(history.stops),
+        "messages to the webhook": len(history.hooked),
         "events for each watcher": min(len(feed) for feed in history.feeds),
     }
     print(f"seed {SEED}, {COUNT} faults in {time.monotonic() - began:.0f} s: {dict(struck)}\n{done}")
     assert {checker.__name__: breaches for checker in CHECKERS if (breaches := checker(history))} == {}
-    assert min(done.values()) > 0
+    assert min(done.values()) > 0 and receiver.unverified == 0
 
 
 def sound_history():
@@ -155,6 +161,7 @@ def sound_history():
         first_listing={"held": "1"},
         writes=[Write("a", "1", True, 2), Write("a", "2", True, 3), Write("b", "1", False)],
         feeds=[list(events), list(events)],
+        hooked=[("m2", 2), ("m3", 3), ("m3", 3), ("m4", 4)],
         renewals=[("held", 200), ("held", 503)],
         lookups=[Lookup(0, 1, 2, None), Lookup(1, 5, 6, "refused")],
         deaths=[(1, 5.5, 7)],
@@ -195,6 +202,13 @@ BREAKAGES = {
         lambda h: h.feeds[1].insert(0, h.feeds[1].pop()),
         lambda h: h.feeds[1].__setitem__(2, Event(4, "b", "9", "registered")),
         lambda h: h.refusals.append("410"),
+    ],
+    promises.a_webhook_gets_every_event_in_order: [
+        lambda h: h.hooked.pop(0),
+        lambda h: h.hooked.pop(),
+        lambda h: h.hooked.append(("m2", 2)),
+        lambda h: h.hooked.append(("another", 4)),
+        lambda h: h.hooked.__setitem__(0, ("m3", 2)),
     ],
     promises.no_live_lease_is_evicted: [
         lambda h: h.renewals.append(("held", 404)),

@@ -186,6 +186,24 @@ def test_the_last_pod_serves_until_its_successor_is_known(shop, start_watcher, s
     shop.expect(node, "desk", {"old": False, "slow": False}, seconds=1)
 
 
+def test_review_and_blocks_hold_for_a_service(shop, start_watcher, start_pod):
+    node, pod, desk = start_watcher(kubernetes=shop.name, review="true"), start_pod(), f"/v1/agents/{shop.name}/desk"
+    shop.mark("desk")
+    shop.run("desk", "a", pod.port)
+    [waiting] = eventually(lambda: node.get("/v1/reviews")["items"], "the Service's claims wait")
+
+    def resolved():
+        return node.http.get("/v1/resolve", params={"agent": f"{shop.name}/desk"}).json()
+
+    assert resolved()["condition"] == "waiting"
+    node.call("POST", f"{desk}/review", {"digest": waiting["digest"], "decision": "approve"})
+    eventually(lambda: "items" in resolved(), "it is handed out")
+    node.call("PUT", f"{desk}/block")
+    shop.run("desk", "b", pod.port)
+    eventually(lambda: len(node.get(desk)["instances"]) == 2, "the second pod is known")
+    assert resolved()["condition"] == "blocked"
+
+
 def test_an_agent_follows_its_service(shop, start_watcher, start_pod):
     node, pod = start_watcher(kubernetes=shop.name, crawl_interval="1s"), start_pod()
     desk = f"/v1/agents/{shop.name}/desk"

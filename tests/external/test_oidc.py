@@ -14,7 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from playwright.sync_api import expect, sync_playwright
-from support import bearer, card, eventually, free_port
+from support import bearer, card, eventually, free_port, run, tool
 
 AUDIENCE = "https://callsign.example"
 SECRET = "s3cret +/:%&="
@@ -234,6 +234,14 @@ def test_faulty_tokens_are_refused_with_the_cause(provider, start_node):
         eventually(lambda: ask(node, brief).status_code == 401, "a remembered token expires")
         node.register(DESK)
         assert b"default/desk" not in feed.read()
+
+
+def test_the_mcp_client_finds_the_provider_and_signs_in(start_node):
+    node = start_node(anonymous_read="false")
+    for namespace in "shop", "bank":
+        node.register(DESK, namespace=namespace, visibility="private")
+    client = Path(__file__).with_name("clients") / "mcp_sign_in.py"
+    assert run(tool("python", "sdk-1.0"), client, f"{node.url}/mcp").split() == ["shop/desk"]
 
 
 def test_a_new_key_works_at_once_and_unknown_ones_cost_few_fetches(provider, start_node):

@@ -65,7 +65,9 @@ async fn a_question_comes_back_with_the_way_to_answer_it() {
     let sends = peers.iter().map(Peer::sends).max_by_key(Vec::len).unwrap();
     assert_eq!((sends.len(), sends[0].header("x-api-key")), (2, ""));
     assert_eq!(sends[1].json["params"]["message"]["parts"][1]["data"], json!({"n": 1}));
-    assert_eq!(node.get("/v1/agents/default/desk/usage").await["callers"][0]["calls"], 3);
+    let usage = node.get("/v1/agents/default/desk/usage").await;
+    let own = usage["callers"].as_array().unwrap().iter().find(|it| it["caller"] == "anonymous").unwrap();
+    assert_eq!([&own["calls"], &own["failures"]], [3, 0]);
 
     for (arguments, words) in [
         (json!({"message": "go"}), "give `id`"),

@@ -1,5 +1,6 @@
 //! Namespaces, review, blocks and the lifecycle of versions. permissions/private.rs shows that nothing leaks.
 
+mod commands;
 mod lifecycle;
 mod namespaces;
 mod review;

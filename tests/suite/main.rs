@@ -2,6 +2,7 @@
 
 mod a2a;
 mod announce;
+mod apply;
 mod ard;
 mod backup;
 mod bridge;

@@ -9,8 +9,9 @@ use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
-use super::record::{Agent, Instance, Record, SETTINGS, Source};
-use super::{Progress, json, send};
+use super::Progress;
+use super::record::{Agent, Decision, Instance, Record, SETTINGS, Source};
+use super::rules::Rules;
 use crate::cli::client::{self, Client, Connection};
 use crate::cli::output::{self, items, text};
 
@@ -33,7 +34,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
-        let exporter = Exporter { client: self.connection.open()?, namespace: self.namespace };
+        let exporter = Exporter { client: self.connection.open()?.patient(), namespace: self.namespace };
         let Some(path) = self.file.filter(|path| path != Path::new("-")) else {
             return exporter.export(output::write).await;
         };
@@ -63,21 +64,34 @@ struct Exporter {
 impl Exporter {
     async fn export(&self, mut write: impl FnMut(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let mut put = |record: Record| write(&output::escaped(&serde_json::to_string(&record)?));
-        let ids = self.listing("/v1/agents", |agent| Ok(text(&agent["id"]))).await?;
-        let sources =
-            self.listing("/v1/sources", |it| Ok((text(&it["id"]), serde_json::from_value(it.clone())?)));
-        let mut sources = match sources.await {
-            Err(error) if status(&error) == Some(StatusCode::UNAUTHORIZED) => {
+        let (client, only) = (&self.client, self.namespace.as_deref());
+        let rules = Rules::read(client, only).await?;
+        rules.records().try_for_each(&mut put)?;
+        let mut ids = Vec::new();
+        for namespace in [only].into_iter().chain(rules.unlisted().filter(|_| only.is_none()).map(Some)) {
+            ids.extend(
+                client
+                    .listing("/v1/agents", &[("namespace", namespace)])
+                    .await?
+                    .iter()
+                    .map(|agent| text(&agent["id"])),
+            );
+        }
+        let mut sources = match client.listing("/v1/sources", &[("namespace", only)]).await {
+            Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
                 output::note("warning: without a token, sources and private agents are left out");
                 Sources::new()
             }
-            listed => Sources::from_iter(listed?),
+            listed => listed?
+                .into_iter()
+                .map(|it| Ok((text(&it["id"]), serde_json::from_value(it)?)))
+                .collect::<anyhow::Result<_>>()?,
         };
         let (mut progress, mut count) = (Progress::new(), 0);
-        let mut agents = stream::iter(&ids).map(|id| self.agent(id)).buffered(AT_ONCE);
+        let mut agents = stream::iter(&ids).map(|id| self.agent(id, &rules)).buffered(AT_ONCE);
         while let Some(found) = agents.next().await {
             if let Some((agent, detail)) = found? {
-                note_edits(&agent, &detail, &mut sources);
+                note_edits(&agent, &detail, rules.visibility(&agent.namespace), &mut sources);
                 count += 1;
                 if agent.last_card.is_some() || !agent.instances.is_empty() {
                     put(Record::Agent(agent))?;
@@ -91,35 +105,15 @@ impl Exporter {
         Ok(())
     }
 
-    async fn listing<T>(
-        &self,
-        path: &str,
-        take: impl Fn(&Value) -> anyhow::Result<T>,
-    ) -> anyhow::Result<Vec<T>> {
-        let (mut all, mut cursor) = (Vec::new(), None);
-        loop {
-            let query =
-                [("limit", Some("200".into())), ("namespace", self.namespace.clone()), ("cursor", cursor)];
-            let page = json(&self.client, self.client.request(Method::GET, path).query(&query)).await?;
-            for item in items(&page["items"]) {
-                all.push(take(item)?);
-            }
-            cursor = page["nextCursor"].as_str().map(str::to_owned);
-            if cursor.is_none() {
-                return Ok(all);
-            }
-        }
-    }
-
     /// Its record, and what the registry says of it. `None` if it has been deleted since it was listed.
-    async fn agent(&self, id: &str) -> anyhow::Result<Option<(Agent, Value)>> {
-        let mut outcome = self.read_agent(id).await;
+    async fn agent(&self, id: &str, rules: &Rules) -> anyhow::Result<Option<(Agent, Value)>> {
+        let mut outcome = self.read_agent(id, rules).await;
         let is_missing = |outcome: &anyhow::Result<_>| {
             outcome.as_ref().is_err_and(|error| status(error) == Some(StatusCode::NOT_FOUND))
         };
         // It may only have been a card that went, between two requests.
         if is_missing(&outcome) {
-            outcome = self.read_agent(id).await;
+            outcome = self.read_agent(id, rules).await;
         }
         if is_missing(&outcome) {
             Ok(None)
@@ -128,14 +122,14 @@ impl Exporter {
         }
     }
 
-    async fn read_agent(&self, id: &str) -> anyhow::Result<(Agent, Value)> {
+    async fn read_agent(&self, id: &str, rules: &Rules) -> anyhow::Result<(Agent, Value)> {
         let client = &self.client;
-        let detail = json(client, client.request(Method::GET, &format!("/v1/agents/{id}"))).await?;
+        let detail = client.json(client.request(Method::GET, &format!("/v1/agents/{id}"))).await?;
         let mut instances = Vec::new();
         // A crawled instance whose source the caller may not see is exported as a card.
         for instance in items(&detail["instances"]).iter().filter(|instance| instance["source"].is_null()) {
             let path = format!("/v1/agents/{id}/revisions/{}", text(&instance["digest"]));
-            let original = send(client, client.request(Method::GET, &path)).await?.bytes().await;
+            let original = client.send(client.request(Method::GET, &path)).await?.bytes().await;
             let card = String::from_utf8(original.map_err(|error| client.unreachable(error))?.into())?;
             instances.push(Instance { card, ..serde_json::from_value(instance.clone())? });
         }
@@ -146,19 +140,47 @@ impl Exporter {
             visibility: text(&detail["visibility"]),
             instances,
             last_card: items(&detail["instances"]).is_empty().then(|| detail["card"].to_string()),
+            decisions: if rules.is_reviewed(namespace) { self.decisions(id).await? } else { Vec::new() },
             settings: SETTINGS
                 .iter()
+                .filter(|&&name| !items(&detail["inherited"]).contains(&name.into()))
                 .filter_map(|&name| Some((name.into(), detail.get(name)?.clone())))
                 .collect(),
         };
         Ok((agent, detail))
     }
+
+    async fn decisions(&self, id: &str) -> Result<Vec<Decision>, client::Error> {
+        let claims = match self.client.find(&format!("/v1/agents/{id}/review")).await {
+            // Only the agent's own namespace is told.
+            Err(error)
+                if matches!(error.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) =>
+            {
+                None
+            }
+            claims => claims?,
+        };
+        let decided =
+            items(claims.as_ref().map_or(&Value::Null, |it| &it["items"])).iter().filter_map(|own| {
+                let decision = [("approved", "approve"), ("rejected", "reject")]
+                    .into_iter()
+                    .find(|(state, _)| own["state"] == *state)?
+                    .1;
+                Some(Decision {
+                    digest: text(&own["digest"]),
+                    decision: decision.into(),
+                    reason: own["reason"].as_str().map(Into::into),
+                })
+            });
+        Ok(decided.collect())
+    }
 }
 
-fn note_edits(agent: &Agent, detail: &Value, sources: &mut Sources) {
+fn note_edits(agent: &Agent, detail: &Value, usual_visibility: &str, sources: &mut Sources) {
     for instance in items(&detail["instances"]) {
         let Some(source) = instance["source"].as_str().and_then(|id| sources.get_mut(id)) else { continue };
-        if source.visibility.as_deref().unwrap_or("public") != agent.visibility {
+        // Without a visibility of the source's own, that of the namespace would apply.
+        if source.visibility.as_deref().unwrap_or(usual_visibility) != agent.visibility {
             source.edits.entry(agent.name.clone()).or_default().visibility = Some(agent.visibility.clone());
         }
         let mut settings = agent.settings.clone();
@@ -168,6 +190,9 @@ fn note_edits(agent: &Agent, detail: &Value, sources: &mut Sources) {
         }
         if !settings.is_empty() {
             source.edits.entry(agent.name.clone()).or_default().settings = settings;
+        }
+        if !agent.decisions.is_empty() {
+            source.edits.entry(agent.name.clone()).or_default().decisions.clone_from(&agent.decisions);
         }
         if instance["drained"] == true {
             source.edits.entry(agent.name.clone()).or_default().drained.push(text(&instance["id"]));

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
 use serde_json::{Map, Value, json};
 
+use super::Progress;
 use super::input::{self, Content, Item};
-use super::record::{Agent, Record, Source};
-use super::{Progress, json, send};
+use super::record::{Agent, Decision, Record, Source};
 use crate::cli::amend::Reach;
 use crate::cli::client::{self, Client, Connection, segment};
 use crate::cli::output::{self, items, text};
@@ -41,8 +41,18 @@ impl Args {
             all.extend(input::read(path)?);
         }
         ensure!(!all.is_empty(), "nothing to import: give .json cards, JSON Lines, or a list of URLs");
-        let importer = Importer { client: self.connection.open()?, flags: self.place };
+        let importer = Importer { client: self.connection.open()?.patient(), flags: self.place };
         let (total, mut failed, mut progress) = (all.len(), 0, Progress::new());
+        let (rules, all): (Vec<_>, Vec<_>) = all.into_iter().partition(is_rule);
+        for Item { place, content } in rules {
+            // Without its rules, an agent that is blocked, unlisted or not approved would be served.
+            let warnings = importer
+                .import(content)
+                .await
+                .with_context(|| format!("{place} failed, so no agent was imported"))?;
+            warnings.iter().for_each(|it| progress.note(&format!("{place}: warning: {it}")));
+            progress.step(total);
+        }
         // Crawls make up names, so they wait until the agents that bring their own have them.
         let (sources, cards): (Vec<_>, Vec<_>) = all.into_iter().partition(is_source);
         for stage in [cards, sources] {
@@ -72,6 +82,10 @@ impl Args {
         ensure!(failed == 0, "{failed} of {total} could not be imported");
         Ok(())
     }
+}
+
+fn is_rule(item: &Item) -> bool {
+    matches!(&item.content, Ok(Content::Exported(record)) if matches!(**record, Record::Namespace(_) | Record::Block { .. }))
 }
 
 fn is_source(item: &Item) -> bool {
@@ -105,9 +119,9 @@ impl Importer {
     async fn import(&self, content: Result<Content, String>) -> anyhow::Result<Vec<String>> {
         let client = &self.client;
         match content.map_err(anyhow::Error::msg)? {
-            Content::Card(card) => Ok(problems(&json(client, self.flags.push(client, card)).await?)),
+            Content::Card(card) => Ok(problems(&client.json(self.flags.push(client, card)).await?)),
             Content::Url(url) => {
-                Ok(problems(&json(client, self.flags.crawl(client, &url, None, &Reach::default())).await?))
+                Ok(problems(&client.json(self.flags.crawl(client, &url, None, &Reach::default())).await?))
             }
             Content::Exported(record) => {
                 ensure!(
@@ -115,7 +129,18 @@ impl Importer {
                     "--name does not apply to an export, which has its own names"
                 );
                 match *record {
-                    Record::Agent(agent) => self.agent(agent).await.map(|()| Vec::new()),
+                    Record::Agent(agent) => self.agent(agent).await,
+                    Record::Namespace(record) => self.namespace(record).await,
+                    Record::Block { agent, reason } => {
+                        let (namespace, name) =
+                            agent.split_once('/').context("`agent` is no NAMESPACE/NAME")?;
+                        let namespace = self.flags.namespace.as_deref().unwrap_or(namespace);
+                        let path = format!("/v1/agents/{}/{}/block", segment(namespace), segment(name));
+                        client
+                            .send(client.request(Method::PUT, &path).json(&json!({"reason": reason})))
+                            .await?;
+                        Ok(Vec::new())
+                    }
                     Record::Source(source) => self.source(source).await,
                 }
             }
@@ -138,7 +163,36 @@ impl Importer {
         }
     }
 
-    async fn agent(&self, agent: Agent) -> anyhow::Result<()> {
+    async fn namespace(&self, record: Map<String, Value>) -> anyhow::Result<Vec<String>> {
+        let name = record.get("name").map(text).unwrap_or_default();
+        if let Some(other) = self.flags.namespace.as_ref().filter(|other| **other != name) {
+            return Ok(vec![format!(
+                "the record of {name} is left out, and that of {other} holds for its agents"
+            )]);
+        }
+        let request = self.client.request(Method::PUT, &format!("/v1/namespaces/{}", segment(&name)));
+        self.client.send(request.json(&record)).await?;
+        Ok(Vec::new())
+    }
+
+    /// Repeats the decisions on claims that the agent still has. Returns a warning if the token may not decide.
+    async fn decide(&self, agent: &str, decisions: &[Decision]) -> Result<Option<String>, client::Error> {
+        for decision in decisions {
+            let request = self.client.request(Method::POST, &format!("/v1/agents/{agent}/review"));
+            match self.client.send(request.json(decision)).await {
+                Err(error) if error.status() == Some(StatusCode::CONFLICT) => {}
+                Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => {
+                    return Ok(Some(format!(
+                        "only an admin of all namespaces can import the decisions on {agent}"
+                    )));
+                }
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn agent(&self, agent: Agent) -> anyhow::Result<Vec<String>> {
         let client = &self.client;
         ensure!(
             agent.last_card.is_some() || !agent.instances.is_empty(),
@@ -161,7 +215,7 @@ impl Importer {
                     ("probe", mode.clone()),
                 ];
                 let receipt =
-                    json(client, place(instance.labels).push(client, instance.card).query(&query)).await?;
+                    client.json(place(instance.labels).push(client, instance.card).query(&query)).await?;
                 if instance.drained {
                     self.drain(&text(&receipt["id"]), &instance.id).await?;
                 }
@@ -174,14 +228,15 @@ impl Importer {
             outcome = outcome.and(imported);
         }
         if let Some(card) = agent.last_card {
-            let receipt = json(client, place(BTreeMap::new()).push(client, card).query(&PLACEHOLDER)).await?;
+            let receipt = client.json(place(BTreeMap::new()).push(client, card).query(&PLACEHOLDER)).await?;
             let path =
                 format!("/v1/agents/{}/instances/{}", text(&receipt["id"]), text(&receipt["instance"]));
-            send(client, client.request(Method::DELETE, &path)).await?;
+            client.send(client.request(Method::DELETE, &path)).await?;
         }
         let id = format!("{}/{}", self.flags.namespace.as_ref().unwrap_or(&agent.namespace), agent.name);
         let settled = self.set(&id, &agent.settings).await;
-        outcome.and(settled.map_err(Into::into))
+        outcome.and(settled.map_err(Into::into))?;
+        Ok(Vec::from_iter(self.decide(&id, &agent.decisions).await?))
     }
 
     async fn source(&self, mut source: Source) -> anyhow::Result<Vec<String>> {
@@ -195,9 +250,8 @@ impl Importer {
         let place =
             Place { name: source.name, ..self.place(&source.namespace, visibility.as_ref(), source.labels) };
         let reach = Reach { endpoint: source.endpoint, probe: source.probe };
-        let crawl = |place: &Place| {
-            send(client, place.crawl(client, &source.url, source.schedule.as_deref(), &reach))
-        };
+        let crawl =
+            |place: &Place| client.send(place.crawl(client, &source.url, source.schedule.as_deref(), &reach));
         let has_mixed_visibility = source.edits.values().any(|edit| edit.visibility.is_some());
         let reply = match crawl(&place).await {
             // It was imported before, and its agents have got their own visibility.
@@ -210,7 +264,7 @@ impl Importer {
         let crawled: Value = reply.json().await.map_err(|error| client.unreachable(error))?;
 
         let mut unedited: BTreeSet<String> = items(&crawled["agents"]).iter().map(text).collect();
-        let mut lost = Vec::new();
+        let (mut lost, mut warnings) = (Vec::new(), problems(&crawled));
         for (name, edit) in source.edits {
             let id = format!("{}/{name}", text(&crawled["namespace"]));
             if !unedited.contains(&id) {
@@ -222,6 +276,7 @@ impl Importer {
                 unedited.remove(&id);
             }
             self.set(&id, &edit.settings).await?;
+            warnings.extend(self.decide(&id, &edit.decisions).await?);
             for instance in edit.drained {
                 match self.drain(&id, &instance).await {
                     Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => lost.push(id.clone()),
@@ -235,7 +290,6 @@ impl Importer {
             "the source was added, but no longer gives {} as exported: check visibility, settings and draining",
             lost.join(", ")
         );
-        let mut warnings = problems(&crawled);
         if is_veiled && is_new {
             for id in unedited {
                 self.set_visibility(&id, "public").await?;
@@ -247,7 +301,7 @@ impl Importer {
 
     async fn set_visibility(&self, agent: &str, visibility: &str) -> Result<(), client::Error> {
         let request = self.client.request(Method::PATCH, &format!("/v1/agents/{agent}"));
-        send(&self.client, request.json(&json!({"visibility": visibility}))).await.map(drop)
+        self.client.send(request.json(&json!({"visibility": visibility}))).await.map(drop)
     }
 
     async fn set(&self, agent: &str, settings: &Map<String, Value>) -> Result<(), client::Error> {
@@ -255,11 +309,11 @@ impl Importer {
             return Ok(());
         }
         let request = self.client.request(Method::PATCH, &format!("/v1/agents/{agent}"));
-        send(&self.client, request.json(settings)).await.map(drop)
+        self.client.send(request.json(settings)).await.map(drop)
     }
 
     async fn drain(&self, agent: &str, instance: &str) -> Result<(), client::Error> {
         let path = format!("/v1/agents/{agent}/instances/{}/drain", segment(instance));
-        send(&self.client, self.client.request(Method::PUT, &path)).await.map(drop)
+        self.client.send(self.client.request(Method::PUT, &path)).await.map(drop)
     }
 }

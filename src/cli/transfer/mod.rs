@@ -4,17 +4,12 @@ mod export;
 mod import;
 mod input;
 mod record;
+mod rules;
 
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use reqwest::{RequestBuilder, Response, StatusCode};
-use serde_json::Value;
-
-use super::client::{Client, Error};
 use super::output;
-
-const TRIES: u32 = 30;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,24 +26,6 @@ impl Command {
             Self::Export(args) => args.run().await,
         }
     }
-}
-
-/// Sends `request`, and waits out the rate limit, which bulk work is the first to meet.
-async fn send(client: &Client, request: RequestBuilder) -> Result<Response, Error> {
-    for _ in 1..TRIES {
-        let Some(copy) = request.try_clone() else { break };
-        match client.send(copy).await {
-            Err(error) if error.status() == Some(StatusCode::TOO_MANY_REQUESTS) => {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
-            }
-            outcome => return outcome,
-        }
-    }
-    client.send(request).await
-}
-
-async fn json(client: &Client, request: RequestBuilder) -> Result<Value, Error> {
-    send(client, request).await?.json().await.map_err(|error| client.unreachable(error))
 }
 
 /// A count on standard error: one line that is rewritten on a terminal, and a line now and then elsewhere.

@@ -9,13 +9,28 @@ use serde_json::{Map, Value};
 pub const TAG: &str = "callsign";
 
 /// The members of an agent that its owner sets, and that `PATCH` takes back as they are shown.
-pub const SETTINGS: &[&str] = &["probe", "overlay"];
+pub const SETTINGS: &[&str] =
+    &["probe", "overlay", "owner", "contact", "callers", "toolCallers", "deprecation", "traffic"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "callsign", rename_all = "lowercase")]
 pub enum Record {
     Agent(Agent),
     Source(Source),
+    /// As `PUT` takes it.
+    Namespace(Map<String, Value>),
+    Block {
+        agent: String,
+        reason: Option<String>,
+    },
+}
+
+/// An approval or a rejection, as `POST …/review` takes it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub digest: String,
+    pub decision: String,
+    pub reason: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +47,9 @@ pub struct Agent {
     /// Those of the [`SETTINGS`] that it has.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub settings: Map<String, Value>,
+    /// Only in a namespace under review. Claims without a decision wait.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<Decision>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,4 +97,6 @@ pub struct Edit {
     /// As in [`Agent::settings`].
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub settings: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<Decision>,
 }

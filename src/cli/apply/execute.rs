@@ -1,0 +1,208 @@
+//! Carrying out a plan, a request or two for each step.
+
+use std::collections::BTreeSet;
+
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::{Value, json};
+
+use super::plan::{Plan, Step};
+use super::thing::Thing;
+use super::wanted::{Content, Wanted};
+use crate::cli::client::{Client, Error, segment};
+use crate::cli::output::{self, items, text};
+use crate::cli::register::Place;
+
+/// Calls `print` for each step that is done. Returns how many failed, such as a source that cannot be reached.
+pub async fn run(
+    client: &Client,
+    set: &str,
+    plan: Plan,
+    print: fn(&Step) -> anyhow::Result<()>,
+) -> anyhow::Result<usize> {
+    let mut list = List { client, path: format!("/v1/sets/{}", segment(set)), noted: plan.noted.clone() };
+    // A visibility cannot be taken away again, so no set owns one.
+    let is_new = |step: &Step| {
+        step.before.is_null() && !matches!(&step.thing, Thing::Setting(_, field) if field == "visibility")
+    };
+    let mut made = plan.made.clone();
+    // Noted first, so that a run which is killed halfway leaves nothing that --prune does not know.
+    made.extend(plan.steps.iter().filter(|step| is_new(step)).map(|step| step.thing.to_string()));
+    list.note(&made).await?;
+
+    let (worker, mut failed) = (Worker { client, plan: &plan }, 0);
+    let (mut queue, mut second_round) = (Vec::from_iter(&plan.steps), false);
+    while !queue.is_empty() {
+        for step in std::mem::take(&mut queue) {
+            match worker.take(step).await {
+                Ok(()) => {
+                    print(step)?;
+                    if step.wanted.is_none() {
+                        made.remove(&step.thing.to_string());
+                    }
+                }
+                // What is still to be removed may hold its place, as when a source's address is respelt.
+                Err(error)
+                    if !second_round
+                        && matches!(error.status(), Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND)) =>
+                {
+                    queue.push(step)
+                }
+                Err(error) if error.is_passing() => return Err(error.into()),
+                Err(error) => {
+                    failed += 1;
+                    output::paragraph(&format!(
+                        "{}: {error}",
+                        step.wanted.as_ref().map_or(&step.label, |it| &it.place)
+                    ));
+                    if is_new(step) {
+                        made.remove(&step.thing.to_string());
+                    }
+                }
+            }
+        }
+        second_round = true;
+    }
+    worker.remove_emptied_agents().await?;
+    list.note(&made).await?;
+    Ok(failed)
+}
+
+/// The registry's list of what a set has made.
+struct List<'a> {
+    client: &'a Client,
+    path: String,
+    noted: BTreeSet<String>,
+}
+
+impl List<'_> {
+    async fn note(&mut self, made: &BTreeSet<String>) -> Result<(), Error> {
+        if *made != self.noted {
+            self.client
+                .send(self.client.request(Method::PUT, &self.path).json(&json!({"made": made})))
+                .await?;
+            self.noted.clone_from(made);
+        }
+        Ok(())
+    }
+}
+
+struct Worker<'a> {
+    client: &'a Client,
+    plan: &'a Plan,
+}
+
+impl Worker<'_> {
+    async fn take(&self, Step { thing, before, wanted, .. }: &Step) -> Result<(), Error> {
+        let client = self.client;
+        let Some(Wanted { place, shown, content }) = wanted else {
+            return match client.send(self.removal(thing)).await {
+                Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(()),
+                outcome => outcome.map(drop),
+            };
+        };
+        let request = match (thing, content) {
+            (Thing::Namespace(name), _) => {
+                client.request(Method::PUT, &format!("/v1/namespaces/{name}")).json(shown)
+            }
+            (_, Content::Webhook(request)) => client.request(Method::POST, "/v1/webhooks").json(request),
+            (Thing::Instance(agent, instance), Content::Card { bytes, .. }) => {
+                self.push(agent, instance, shown, bytes)
+            }
+            (Thing::Source(id), Content::Source { url, namespace }) => {
+                // The registry refuses a source that contradicts its agents.
+                for agent in self.agents_of(id).iter().filter(|_| before["visibility"] != shown["visibility"])
+                {
+                    client.send(self.patch(agent, "visibility", &shown["visibility"])).await?;
+                }
+                let mut source = shown.clone();
+                (source["url"], source["namespace"]) = (json!(url), json!(namespace));
+                client.request(Method::POST, "/v1/sources").json(&source)
+            }
+            (Thing::Setting(agent, field), _) => self.patch(agent, field, shown),
+            _ => return Ok(()),
+        };
+        let reply: Value =
+            client.send(request).await?.json().await.map_err(|error| client.unreachable(error))?;
+        let warnings = items(&reply["warnings"])
+            .iter()
+            .filter(|_| matches!(content, Content::Card { .. }))
+            .map(|it| &it["message"]);
+        for notice in warnings.chain(items(&reply["problems"])).chain(items(&reply["notices"])) {
+            output::note(format!("{place}: warning: {}", text(notice)));
+        }
+        if let (Content::Webhook(request), Some(secret)) = (content, reply["secret"].as_str())
+            && request["secret"].is_null()
+            && request["format"] == "json"
+        {
+            output::note(format!("{place}: the webhook's secret, shown this once, is {secret}"));
+        }
+        Ok(())
+    }
+
+    fn push(&self, agent: &str, instance: &str, shown: &Value, card: &[u8]) -> RequestBuilder {
+        let setting = |field: &str| self.plan.settings.get(&Thing::Setting(agent.into(), field.into()));
+        let is_new = !self.plan.present.agents.contains_key(agent);
+        let (namespace, name) = agent.split_once('/').unwrap_or_default();
+        let place = Place {
+            namespace: Some(namespace.into()),
+            name: Some(name.into()),
+            label: shown["labels"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.clone(), text(value)))
+                .collect(),
+            visibility: setting("visibility").filter(|_| is_new).map(text),
+        };
+        let mode = setting("probe").and_then(|policy| policy["mode"].as_str());
+        place.push(self.client, card.to_vec()).query(&[
+            ("instance", Some(instance)),
+            ("endpoint", shown["endpoint"].as_str()),
+            ("probe", mode),
+        ])
+    }
+
+    fn patch(&self, agent: &str, field: &str, value: &Value) -> RequestBuilder {
+        self.client.request(Method::PATCH, &format!("/v1/agents/{agent}")).json(&json!({field: value}))
+    }
+
+    fn removal(&self, thing: &Thing) -> RequestBuilder {
+        let path = match thing {
+            Thing::Setting(agent, field) => return self.patch(agent, field, &Value::Null),
+            Thing::Namespace(name) => format!("/v1/namespaces/{name}"),
+            Thing::Webhook(id) => format!("/v1/webhooks/{id}"),
+            Thing::Instance(agent, id) => format!("/v1/agents/{agent}/instances/{id}"),
+            Thing::Source(id) => format!("/v1/sources/{id}"),
+        };
+        self.client.request(Method::DELETE, &path)
+    }
+
+    /// The agents that a source had before this run.
+    fn agents_of(&self, source: &str) -> Vec<String> {
+        self.plan
+            .present
+            .sources
+            .get(source)
+            .map_or(&[][..], |source| items(&source["agents"]))
+            .iter()
+            .map(text)
+            .collect()
+    }
+
+    /// An agent whose last instance this run has renamed or removed would otherwise stay listed as down.
+    async fn remove_emptied_agents(&self) -> anyhow::Result<()> {
+        let touched = self.plan.steps.iter().flat_map(|step| match &step.thing {
+            Thing::Source(id) => self.agents_of(id),
+            Thing::Instance(agent, _) if step.wanted.is_none() => vec![agent.clone()],
+            _ => Vec::new(),
+        });
+        for agent in BTreeSet::from_iter(touched) {
+            let path = format!("/v1/agents/{agent}");
+            if self.client.find(&path).await?.is_some_and(|left| items(&left["instances"]).is_empty()) {
+                self.client.send(self.client.request(Method::DELETE, &path)).await?;
+                output::line(format!("- agent {agent}"))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! The YAML that `apply` takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use compact_str::CompactString;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use crate::model::{Labels, ProbeMode, Visibility, WebhookFormat};
+use crate::views::{DeprecationView, NamespaceView, OverlayView, ProbeView, TrafficView};
+
+/// One document of a file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    #[serde(skip)]
+    pub file: PathBuf,
+    pub namespaces: Option<Vec<Spanned<NamespaceView>>>,
+    pub sources: Option<Vec<Spanned<Source>>>,
+    pub agents: Option<Vec<Spanned<Agent>>>,
+    pub webhooks: Option<Vec<Spanned<Webhook>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub url: Spanned<String>,
+    pub namespace: Option<CompactString>,
+    pub name: Option<CompactString>,
+    pub schedule: Option<Spanned<String>>,
+    pub visibility: Option<Visibility>,
+    pub labels: Option<Labels>,
+    pub endpoint: Option<Spanned<String>>,
+    pub probe: Option<ProbeMode>,
+}
+
+/// A card to push, the settings of an agent, or both.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Agent {
+    pub id: Spanned<String>,
+    /// A path from the manifest's folder, or the card itself.
+    pub card: Option<Spanned<Value>>,
+    pub instance: Option<String>,
+    pub labels: Option<Labels>,
+    pub endpoint: Option<Spanned<String>>,
+    pub visibility: Option<Spanned<Visibility>>,
+    pub owner: Option<Spanned<CompactString>>,
+    pub contact: Option<Spanned<CompactString>>,
+    pub probe: Option<Spanned<ProbeView>>,
+    pub overlay: Option<Spanned<OverlayView>>,
+    pub callers: Option<Spanned<BTreeSet<String>>>,
+    pub tool_callers: Option<Spanned<BTreeMap<String, BTreeSet<String>>>>,
+    pub deprecation: Option<Spanned<DeprecationView>>,
+    pub traffic: Option<Spanned<TrafficView>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Webhook {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub url: Option<String>,
+    /// The environment variable that holds the URL, which is often a secret.
+    pub url_env: Option<String>,
+    pub secret_env: Option<String>,
+    pub filter: Option<BTreeMap<String, Value>>,
+    pub format: Option<WebhookFormat>,
+}
+
+/// The documents of a file, or of the YAML files at any depth of a folder. One that cannot be read adds to `mistakes`.
+pub fn read_all(path: &Path, mistakes: &mut Vec<String>) -> anyhow::Result<Vec<Manifest>> {
+    let files = if path.is_dir() { yaml_files(path)? } else { vec![path.into()] };
+    // Otherwise a wrong path with --prune would remove the whole set.
+    ensure!(!files.is_empty(), "{} holds no .yaml or .yml file", path.display());
+    let read = |file: &PathBuf| read(file).map_err(|mistake| mistakes.push(mistake)).ok();
+    Ok(files.iter().filter_map(read).flatten().collect())
+}
+
+fn yaml_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let paths: BTreeSet<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut files = Vec::new();
+    for path in paths
+        .into_iter()
+        .filter(|path| !path.file_name().unwrap_or_default().to_string_lossy().starts_with('.'))
+    {
+        if path.is_dir() && !path.is_symlink() {
+            files.extend(yaml_files(&path)?);
+        } else if path
+            .extension()
+            .is_some_and(|own| own.eq_ignore_ascii_case("yaml") || own.eq_ignore_ascii_case("yml"))
+        {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+fn read(file: &Path) -> Result<Vec<Manifest>, String> {
+    let name = file.display();
+    let text = std::fs::read_to_string(file)
+        .map_err(|error| format!("{name}: cannot read it as UTF-8 text: {error}"))?;
+    // A snippet might show a webhook's URL. Without strict booleans, `mode: off` in a card would be false.
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    let documents: Vec<Manifest> =
+        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
+            // The parser blames the line before a tab, where the value that it was reading began.
+            match text.lines().position(|line| line.trim_start_matches(' ').starts_with('\t')) {
+                Some(index) if error.to_string().contains(" tab") => {
+                    format!("{name}:{}: YAML is indented with spaces, and this line has a tab", index + 1)
+                }
+                _ => format!("{name}:{}: {error}", error.location().map_or(1, |at| at.line())),
+            }
+        })?;
+    Ok(documents.into_iter().map(|document| Manifest { file: file.into(), ..document }).collect())
+}

@@ -1,0 +1,103 @@
+//! `callsign apply`: reads files, works out how the registry differs from them, and only then changes it.
+
+mod execute;
+mod manifest;
+mod plan;
+mod thing;
+mod wanted;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+
+use super::client::Connection;
+use super::output;
+use crate::model::slug;
+use plan::{Plan, Step};
+
+#[derive(clap::Args)]
+#[group(id = "apply")]
+pub struct Args {
+    /// A YAML file, or a folder of them
+    #[arg(value_name = "FILE|FOLDER")]
+    path: PathBuf,
+    /// Print the difference, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove what an earlier apply of the same set made, and the files no longer have
+    #[arg(long)]
+    prune: bool,
+    /// The name under which the registry notes what these files made [default: that of the file or folder]
+    #[arg(long, value_name = "NAME")]
+    set: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let whole =
+            self.path.canonicalize().with_context(|| format!("cannot read {}", self.path.display()))?;
+        let set = self.set.unwrap_or_else(|| slug(&whole.file_stem().unwrap_or_default().to_string_lossy()));
+        let (client, mut mistakes) = (self.connection.open()?.patient(), Vec::new());
+        let manifests = manifest::read_all(&self.path, &mut mistakes)?;
+        let plan = Plan::make(&client, &set, manifests, self.prune, &mut mistakes).await?;
+        if !mistakes.is_empty() {
+            mistakes.iter().for_each(output::note);
+            bail!("nothing was applied");
+        }
+        if plan.left_over > 0 {
+            output::note(format!(
+                "note: the files no longer have {} that the set {set} made; --prune removes that.",
+                things(plan.left_over)
+            ));
+        }
+        if self.dry_run {
+            plan.steps.iter().try_for_each(print)?;
+            return output::line(format!("Would change {} in the set {set}.", things(plan.steps.len())));
+        }
+        let (all, failed) = (plan.steps.len(), execute::run(&client, &set, plan, print).await?);
+        output::line(format!("Changed {} in the set {set}.", things(all - failed)))?;
+        ensure!(failed == 0, "{} could not be changed; apply again once that is mended", things(failed));
+        Ok(())
+    }
+}
+
+fn things(count: usize) -> String {
+    match count {
+        0 => "nothing".into(),
+        1 => "1 thing".into(),
+        _ => format!("{count} things"),
+    }
+}
+
+/// A line for the thing, and one for each member that differs.
+fn print(step: &Step) -> anyhow::Result<()> {
+    let (before, after) = (&step.before, step.wanted.as_ref().map_or(&Value::Null, |wanted| &wanted.shown));
+    let sign = if before.is_null() {
+        '+'
+    } else if after.is_null() {
+        '-'
+    } else {
+        '~'
+    };
+    output::line(format!("{sign} {}", step.label))?;
+    let differs = |name: &str, old: &Value, new: &Value| match old {
+        _ if old == new => Ok(()),
+        Value::Null => output::line(format!("    {name}{new}")),
+        _ => output::line(format!("    {name}{old} -> {new}")),
+    };
+    match after {
+        Value::Null => Ok(()),
+        Value::Object(members) => {
+            let dropped =
+                before.as_object().into_iter().flatten().filter(|(name, _)| !members.contains_key(*name));
+            members
+                .iter()
+                .chain(dropped)
+                .try_for_each(|(name, _)| differs(&format!("{name}: "), &before[name], &after[name]))
+        }
+        _ => differs("", before, after),
+    }
+}

@@ -1,0 +1,186 @@
+//! The difference between what manifests ask for and what the registry has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{bail, ensure};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::manifest::Manifest;
+use super::thing::{Present, Thing};
+use super::wanted::{Content, Reader, Wanted};
+use crate::cli::client::{Client, segment};
+use crate::cli::output::{items, text};
+use crate::model::{Caller, Identity, Kind, NamespaceRecord, Role};
+use crate::views::NamespaceView;
+
+pub struct Step {
+    pub thing: Thing,
+    /// The thing as people know it.
+    pub label: String,
+    /// Null for a new thing.
+    pub before: Value,
+    /// `None` removes the thing.
+    pub wanted: Option<Wanted>,
+}
+
+pub struct Plan {
+    /// What is made or changed comes first, and then what is removed.
+    pub steps: Vec<Step>,
+    pub present: Present,
+    /// The visibility and the probe policy that each agent is to have, from its first moment on.
+    pub settings: BTreeMap<Thing, Value>,
+    /// The set's list as the registry has it, and without the things that are gone.
+    pub noted: BTreeSet<String>,
+    pub made: BTreeSet<String>,
+    /// How many things only --prune would remove.
+    pub left_over: usize,
+}
+
+impl Plan {
+    /// It changes nothing. Whatever the registry would refuse, as far as that can be told, adds to `mistakes`.
+    pub async fn make(
+        client: &Client,
+        set: &str,
+        manifests: Vec<Manifest>,
+        prune: bool,
+        mistakes: &mut Vec<String>,
+    ) -> anyhow::Result<Self> {
+        let known = client.json(client.request(Method::GET, &format!("/v1/sets/{}", segment(set)))).await?;
+        let caller =
+            Caller { identity: Identity::Admin, grants: serde_json::from_value(known["grants"].clone())? };
+        let noted = BTreeSet::from_iter(items(&known["made"]).iter().map(text));
+        let mut reader = Reader { caller: &caller, wanted: BTreeMap::new(), mistakes };
+        manifests.into_iter().for_each(|manifest| reader.read(manifest));
+        let mut wanted = reader.wanted;
+        let earlier = BTreeSet::from_iter(noted.iter().filter_map(|line| Thing::parse(line)));
+        let things = BTreeSet::from_iter(earlier.iter().chain(wanted.keys()).cloned());
+        let present = Present::read(client, &things, caller.require_somewhere(Role::Admin).is_ok()).await?;
+
+        let is_setting = |(thing, _): &(&Thing, &Wanted)| matches!(thing, Thing::Setting(..));
+        let settings =
+            wanted.iter().filter(is_setting).map(|(thing, it)| (thing.clone(), it.shown.clone())).collect();
+        let mut judge = Judge {
+            caller: &caller,
+            present: &present,
+            settings: &settings,
+            namespaces: BTreeMap::new(),
+            coming: BTreeMap::new(),
+            crawled: BTreeSet::new(),
+        };
+        for (thing, own) in &mut wanted {
+            if let Err(mistake) = judge.complete(thing, own) {
+                mistakes.push(format!("{}: {mistake:#}", own.place));
+            }
+        }
+        let (gone, unwanted): (Vec<_>, Vec<_>) = earlier
+            .into_iter()
+            .filter(|thing| !wanted.contains_key(thing))
+            .partition(|thing| present.shown(thing).is_null());
+        let made = &noted - &gone.iter().map(ToString::to_string).collect();
+        let left_over = if prune { 0 } else { unwanted.len() };
+        let changed = wanted
+            .into_iter()
+            .filter(|(thing, own)| present.shown(thing) != own.shown)
+            .map(|(thing, own)| (thing, Some(own)));
+        let removed = unwanted.into_iter().rev().filter(|_| prune).map(|thing| (thing, None));
+        let steps = changed.chain(removed).map(|(thing, wanted)| {
+            let label = match (&thing, wanted.as_ref().map(|it| &it.content)) {
+                (_, Some(Content::Source { url, namespace })) => format!("source {url} in {namespace}"),
+                (Thing::Source(id), _) => format!(
+                    "source {} in {}",
+                    text(&present.sources[id]["url"]),
+                    text(&present.sources[id]["namespace"])
+                ),
+                _ => thing.to_string(),
+            };
+            Step { before: present.shown(&thing), label, thing, wanted }
+        });
+        Ok(Self { steps: steps.collect(), present, settings, noted, made, left_over })
+    }
+}
+
+/// Goes through the wanted things in order, and so knows what the earlier ones will have brought about.
+struct Judge<'a> {
+    caller: &'a Caller,
+    present: &'a Present,
+    settings: &'a BTreeMap<Thing, Value>,
+    namespaces: BTreeMap<String, NamespaceRecord>,
+    /// The agents that cards and named sources give, with their kind where that is known.
+    coming: BTreeMap<String, Option<Kind>>,
+    /// The namespaces in which a new source may give agents of any name.
+    crawled: BTreeSet<String>,
+}
+
+impl Judge<'_> {
+    /// Fills in what a thing keeps of its present state, and checks it against the others.
+    fn complete(&mut self, thing: &Thing, wanted: &mut Wanted) -> anyhow::Result<()> {
+        let (present, shown) = (self.present, &mut wanted.shown);
+        let present_kind =
+            |agent: &str| present.agents.get(agent).and_then(|it| text(&it["kind"]).parse::<Kind>().ok());
+        match (thing, &wanted.content) {
+            (Thing::Namespace(name), Content::Namespace(change)) => {
+                let record = change.clone().over(&self.namespace(name)?, self.caller)?;
+                *shown = json!(NamespaceView::new(name, record.clone(), true));
+                self.namespaces.insert(name.clone(), record);
+            }
+            (Thing::Instance(agent, _), Content::Card { kind, addresses, .. }) => {
+                self.coming.insert(agent.clone(), Some(*kind));
+                ensure!(
+                    present_kind(agent).is_none_or(|own| own == *kind),
+                    "{agent} is of another kind than this card."
+                );
+                addresses.iter().try_for_each(|address| {
+                    self.check_host(agent.split('/').next().unwrap_or_default(), address)
+                })?;
+            }
+            (_, Content::Source { url, namespace }) => {
+                let (before, agent) =
+                    (present.shown(thing), shown["name"].as_str().map(|name| format!("{namespace}/{name}")));
+                // An agent that is to be private is never public for a moment.
+                let of_agent =
+                    agent.clone().and_then(|id| self.settings.get(&Thing::Setting(id, "visibility".into())));
+                for (field, kept) in
+                    [("visibility", of_agent.unwrap_or(&before["visibility"])), ("probe", &before["probe"])]
+                {
+                    if shown[field].is_null() {
+                        shown[field] = kept.clone();
+                    }
+                }
+                self.coming.extend(agent.map(|agent| (agent, None)));
+                self.crawled.extend((before.is_null() && shown["name"].is_null()).then(|| namespace.clone()));
+                self.check_host(namespace, url)?;
+            }
+            (Thing::Setting(agent, field), _) => {
+                let may_come = self.coming.contains_key(agent)
+                    || self.crawled.iter().any(|it| agent.split('/').next() == Some(it));
+                ensure!(
+                    may_come || present.agents.contains_key(agent),
+                    "There is no agent {agent}. Give it a `card` or a source, or mend its `id`."
+                );
+                if field == "toolCallers"
+                    && present_kind(agent).or(self.coming.get(agent).copied().flatten()) == Some(Kind::A2a)
+                {
+                    bail!("`toolCallers` is for MCP servers; give an A2A agent `callers`.");
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The record that the namespace will have.
+    fn namespace(&self, name: &str) -> anyhow::Result<NamespaceRecord> {
+        match (self.namespaces.get(name), self.present.namespaces.get(name)) {
+            (Some(record), _) => Ok(record.clone()),
+            (None, Some(shown)) => {
+                Ok(serde_json::from_value::<NamespaceView>(shown.clone())?.change_of(name)?.record)
+            }
+            (None, None) => Ok(NamespaceRecord::default()),
+        }
+    }
+
+    fn check_host(&self, namespace: &str, address: &str) -> anyhow::Result<()> {
+        Ok(self.namespace(namespace)?.hosts.map_or(Ok(()), |hosts| hosts.check(namespace, address))?)
+    }
+}
