@@ -106,7 +106,7 @@ def beside_consul() -> None:
         compare("Resolve by name, a second; Consul by name", rate[f"name {SMALL}"], rate["name"], "≥ 3")
         compare("Resolve by name; the ceiling", rate[f"name {SMALL}"], rate["ceiling"], "≥ 0.6")
         compare("Resolve by skill; Consul by tag", rate[f"skill {SMALL}"], rate["tag"], "≥ 50")
-        compare("Keyword search; Consul by name", rate[f"text {SMALL}"], rate["name"], "≥ 0.3")
+        compare("Keyword search; Consul by name", rate[f"text {SMALL}"], rate["name"], "≥ 0.6")
         compare("DNS SRV; Consul", rate[f"dns {SMALL}"], rate["dns"], "≥ 3")
         compare("Resident MB; Consul", registry.megabytes(), peer.megabytes(), "≤ 0.5")
 
@@ -118,7 +118,7 @@ def beside_consul() -> None:
         compare("Lookup p99 in ms during 200 writes a second; idle", p99["busy"], p99["idle"], "≤ 2")
         # The disk's speed swings more than the processor's, hence more rounds.
         rate = medians({"own": writes(registry, push, LARGE), "peer": writes(peer, consul_entry, LARGE)}, 9)
-        compare("Durable registrations a second; Consul", rate["own"], rate["peer"], "≥ 1")
+        compare("Durable registrations a second; Consul", rate["own"], rate["peer"], "toward 1.5")
 
 
 def pages() -> None:
@@ -170,7 +170,7 @@ def scale() -> None:
                 ("Resolve by name, a second", "name", "≥ 0.8"),
                 ("DNS SRV", "dns", "≥ 0.8"),
                 ("Resolve by skill", "skill", "≥ 0.5"),
-                ("Keyword search", "text", "none"),
+                ("Keyword search", "text", "≥ 0.33"),
             ):
                 compare(what, rate[f"{kind} {LARGE}"], rate[f"{kind} {SMALL}"], target)
             compare("Resident MB", large.megabytes(), small.megabytes(), "≤ 10")

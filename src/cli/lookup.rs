@@ -55,6 +55,18 @@ impl clap::FromArgMatches for Filters {
     }
 }
 
+/// How well an agent has to answer a task.
+#[derive(clap::Args, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Floors {
+    /// From 0 to 1, in place of the default cut-off
+    #[arg(long, value_name = "SCORE")]
+    min_score: Option<String>,
+    /// From 0 to 1. Leaves out agents that are less likely to be the right one for the task
+    #[arg(long, value_name = "SHARE")]
+    min_confidence: Option<String>,
+}
+
 #[derive(clap::Args)]
 pub struct SearchArgs {
     /// The task, in plain words. Without it, agents are listed by id
@@ -62,12 +74,8 @@ pub struct SearchArgs {
     /// The most agents to show
     #[arg(long, default_value = "20")]
     limit: u32,
-    /// From 0 to 1, in place of the default cut-off
-    #[arg(long, value_name = "SCORE")]
-    min_score: Option<String>,
-    /// From 0 to 1. Leaves out agents that are less likely to be the right one for the task
-    #[arg(long, value_name = "SHARE")]
-    min_confidence: Option<String>,
+    #[command(flatten)]
+    floors: Floors,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -79,13 +87,8 @@ pub struct SearchArgs {
 impl SearchArgs {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.connection.open()?;
-        let request = client.request(Method::GET, "/v1/agents").query(&self.filters.0);
-        let more = [
-            ("q", Some(self.words.join(" "))),
-            ("limit", Some(self.limit.to_string())),
-            ("minScore", self.min_score),
-            ("minConfidence", self.min_confidence),
-        ];
+        let request = client.request(Method::GET, "/v1/agents").query(&self.filters.0).query(&self.floors);
+        let more = [("q", self.words.join(" ")), ("limit", self.limit.to_string())];
         self.format.print(client.json(request.query(&more)).await, |page| {
             let found = items(&page["items"]);
             if found.is_empty() {
@@ -141,12 +144,8 @@ pub struct ResolveArgs {
     /// The most endpoints to show
     #[arg(long, default_value = "10")]
     limit: u32,
-    /// From 0 to 1, in place of the default cut-off
-    #[arg(long, value_name = "SCORE")]
-    min_score: Option<String>,
-    /// From 0 to 1. Leaves out agents that are less likely to be the right one for the task
-    #[arg(long, value_name = "SHARE")]
-    min_confidence: Option<String>,
+    #[command(flatten)]
+    floors: Floors,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -178,12 +177,14 @@ impl ResolveArgs {
             let wait = left().min(LONGEST_REQUEST);
             let more = [
                 ("q", self.query.clone()),
-                ("minScore", self.min_score.clone()),
-                ("minConfidence", self.min_confidence.clone()),
                 ("limit", Some(self.limit.to_string())),
                 ("wait", Some(format!("{}ms", wait.as_millis()))),
             ];
-            let request = client.request(Method::GET, "/v1/resolve").query(&self.filters.0).query(&more);
+            let request = client
+                .request(Method::GET, "/v1/resolve")
+                .query(&self.filters.0)
+                .query(&self.floors)
+                .query(&more);
             match client.json(request.timeout(wait + Duration::from_secs(15))).await {
                 Err(error)
                     if left() > RETRY_AFTER

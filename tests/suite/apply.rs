@@ -160,6 +160,7 @@ async fn a_mistake_names_its_file_and_line_and_nothing_is_applied() {
         ("ALERTS_URL", "UNSET_URL", 22, "UNSET_URL"),
         ("{namespace:", "{namespaec:", 22, "the filters are"),
         ("sources:", "  - name: shop\nsources:", 5, "shop.yaml:2"),
+        (MANIFEST, "\n", 1, "empty"),
     ] {
         let done = fleet.apply(&MANIFEST.replace(right, wrong), &[]).await;
         let said =

@@ -104,6 +104,12 @@ fn read(file: &Path) -> Result<Vec<Manifest>, String> {
     let name = file.display();
     let text = std::fs::read_to_string(file)
         .map_err(|error| format!("{name}: cannot read it as UTF-8 text: {error}"))?;
+    // A failed export leaves such a file, and --prune would remove all that it held.
+    if text.trim().is_empty() {
+        return Err(format!(
+            "{name}:1: the file is empty; if that is meant, delete it or write `agents: []`"
+        ));
+    }
     // A snippet might show a webhook's URL. Without strict booleans, `mode: off` in a card would be false.
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     let documents: Vec<Manifest> =
