@@ -101,8 +101,8 @@ impl Prober {
             let latest =
                 instance.endpoints().nth(key.2).and_then(|endpoint| instance.latest_check(&endpoint));
             let age = latest.and_then(|latest| (now() - latest.at).to_std().ok()).unwrap_or(LEAST_GAP);
-            if age >= LEAST_GAP && self.wanted.lock().insert(key.clone()) {
-                self.agenda.plan(key, Instant::now());
+            if self.wanted.lock().insert(key.clone()) {
+                self.agenda.plan(key, Instant::now() + LEAST_GAP.saturating_sub(age));
             }
         }
     }

@@ -88,7 +88,10 @@ impl Fixture {
     }
 
     fn names(&self) -> Vec<String> {
-        self.catalog.snapshot().agents.all().map(|agent| agent.id.name().to_owned()).collect()
+        let mut names =
+            Vec::from_iter(self.catalog.snapshot().agents.all().map(|it| it.id.name().to_owned()));
+        names.sort();
+        names
     }
 
     fn position(&self) -> u64 {
