@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{App, Outlook};
 use crate::card::Card;
-use crate::model::{Agent, AgentId, Caller, Code, Deprecation, Kind, Problem};
+use crate::model::{Agent, AgentId, Caller, Code, Deprecation, Kind, Problem, now};
 use crate::relay::{Address, CallerHeaders, Failure, Relay, Reply, Request, Settings};
 
 /// What one caller needs to know to call one agent through the gateway.
@@ -28,17 +28,24 @@ impl App {
         let relay = self.relay.as_ref()?;
         let has_stored_credential =
             outlook.instance.as_ref().is_some_and(|instance| relay.has_credential(caller, agent, instance));
+        let ended = agent.deprecation_of(&outlook.edition).filter(|it| it.is_over(now()));
+        let sunset = ended.map(|it| Problem::new(Code::NOT_FOUND, it.notice(&agent.id, now())));
         Some(GatewayAccess {
             url: self.gateway_urls.of(&agent.id)?.to_string(),
             needs_token: has_stored_credential || relay.needs_token_for(agent),
             has_stored_credential,
-            refusal: relay.refusal(caller, agent),
+            refusal: relay.refusal(caller, agent).or(sunset),
         })
     }
 
     /// The gateway's settings, if it is on.
     pub fn gateway(&self) -> Option<&Settings> {
         self.relay.as_ref().map(|relay| &relay.settings)
+    }
+
+    /// Whether the gateway is on, and refuses every anonymous call.
+    pub fn gateway_needs_token(&self) -> bool {
+        self.relay.as_ref().is_some_and(|relay| relay.needs_token)
     }
 
     /// Relays an A2A call to an instance, and gives its response or its events.

@@ -206,7 +206,7 @@ fn describe(agent: &Agent, caller: &Caller, offset: usize, public_url: &str) -> 
     let mut bytes = 0;
     let page = usable.iter().skip(offset).take(SKILLS_PER_PAGE).map_while(|own| {
         let (has_room, schema) = (bytes < SCHEMA_BYTES, input_schema(card, &own.id));
-        bytes += schema.map_or(0, |schema| schema.to_string().len());
+        bytes += schema.map_or(0, |schema| schema.to_string().len() + own.description.len().min(2000));
         has_room.then(|| skill(own, schema))
     });
     let page = Vec::from_iter(page);
@@ -246,7 +246,8 @@ fn skill(skill: &Skill, input_schema: Option<&Value>) -> Value {
     without_nulls(json!({
         "id": skill.id,
         "name": clip(&skill.name, 100),
-        "description": clip(&skill.description, 300),
+        // A tool's description is its manual.
+        "description": clip(&skill.description, if input_schema.is_some() { 2000 } else { 300 }),
         "inputSchema": input_schema,
         "tags": some(skill.tags.iter().take(10).map(|tag| clip(tag, 50)).collect()),
         "examples": some(skill.examples.iter().take(2).map(|example| clip(example, 200)).collect()),

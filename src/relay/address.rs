@@ -40,7 +40,7 @@ impl Address {
         Ok(Self { subject: Subject::Skill { namespace: namespace.into(), skill: skill.into() }, version })
     }
 
-    pub(super) fn named_agent(&self) -> Option<&AgentId> {
+    pub fn named_agent(&self) -> Option<&AgentId> {
         if let Subject::Agent(id) = &self.subject { Some(id) } else { None }
     }
 

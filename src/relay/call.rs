@@ -270,11 +270,13 @@ async fn send(link: &mut Link, call: &mut Call) -> Result<Answer, Fault> {
     set_streaming(call, streams);
     let mut outcome = begin(link, call).await;
     let is_declined = |outcome: &Result<Answer, Fault>| matches!(outcome, Err(fault) if fault.delivery == Delivery::Declined);
-    if is_declined(&outcome) && (streams || upstream.claims_streaming) {
+    if outcome.is_ok() {
+        upstream.note_taken(streams, false);
+    } else if is_declined(&outcome) && (streams || upstream.claims_streaming) {
         set_streaming(call, !streams);
         let other = Box::pin(begin(link, call)).await;
         if other.is_ok() {
-            upstream.learn_only_streams(!streams);
+            upstream.note_taken(!streams, true);
         }
         if !is_declined(&other) {
             outcome = other;

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::credentials::Credential;
+use super::declining::{is_declining_error, is_declining_reply};
 use super::failure::Outcome;
 use super::headers::{EXTENSIONS, OLD_EXTENSIONS};
 use super::ids::{Mapping, Owner};
@@ -129,9 +130,7 @@ impl Link {
         if matches!(status, 401 | 403) {
             return Err(self.denial(status, &head.headers).into());
         }
-        if status == 200
-            && head.headers.get(header::CONTENT_TYPE).is_some_and(|it| sse::is_media_type(it.as_bytes()))
-        {
+        if is_event_stream(&head) {
             return Ok(Answer::Events(Box::new(EventReader::new(body, settings.event_limit, settings.idle))));
         }
         self.read(method, status, self.read_body(body).await?).await.map(Answer::Response)
@@ -156,6 +155,7 @@ impl Link {
         if !body.is_empty() {
             headers.insert(header::CONTENT_TYPE, JSON);
         }
+        let mut may_renew_token = true;
         for _ in 0..=MAX_REDIRECTS {
             let mut request = http::Request::new(body.clone());
             *request.method_mut() = outbound.method.clone();
@@ -178,7 +178,13 @@ impl Link {
                 Err(_) => return Err(self.broke(egress::Error::Timeout(relay.settings.idle))),
             };
             match (response.status().as_u16(), oauth.zip(token)) {
-                (401, Some((oauth, token))) => oauth.forget(&token),
+                (401, Some((oauth, token))) => {
+                    oauth.forget(&token);
+                    // It may have been revoked before its time, and a request that is not let in does nothing.
+                    if std::mem::take(&mut may_renew_token) {
+                        continue;
+                    }
+                }
                 (307 | 308, _) => {
                     url = Some(
                         self.redirect_target(url.as_ref().unwrap_or(&upstream.url), response.headers())?,
@@ -231,6 +237,7 @@ impl Link {
 
     async fn read(&self, method: Method, status: u16, body: Bytes) -> Result<Response, Fault> {
         let dialect = self.permit.upstream.dialect;
+        let refusal = if status >= 400 { body.clone() } else { Bytes::new() };
         let unreadable =
             match parse_aside(body.len(), move || Response::read(method, dialect, status, &body)).await {
                 Ok(response) => return Ok(response),
@@ -241,9 +248,7 @@ impl Link {
         if matches!(status, 502..=504) {
             self.eject();
         }
-        // A web framework turns away a request that its route does not take.
-        let is_declined =
-            matches!(status, 404..=406) || (matches!(status, 400 | 422) && unreadable == Unreadable::NotA2a);
+        let is_declined = is_declining_reply(&self.permit.upstream, method, (status, &refusal), &unreadable);
         Err(Fault {
             failure: Failure::invalid_reply(
                 self.agent(),
@@ -325,15 +330,13 @@ impl Link {
 }
 
 pub fn agent_error(error: a2a::Error) -> Fault {
-    let is_declined = match error.kind() {
-        Some(ErrorKind::MethodNotFound) => true,
-        Some(ErrorKind::UnsupportedOperation | ErrorKind::InvalidRequest) => {
-            error.message.to_lowercase().contains("stream")
-        }
-        _ => false,
-    };
-    let delivery = if is_declined { Delivery::Declined } else { Delivery::Arrived };
+    let delivery = if is_declining_error(&error) { Delivery::Declined } else { Delivery::Arrived };
     Fault { failure: Failure::new(Outcome::AgentError, error), delivery }
+}
+
+pub fn is_event_stream(head: &http::response::Parts) -> bool {
+    head.status == 200
+        && head.headers.get(header::CONTENT_TYPE).is_some_and(|it| sse::is_media_type(it.as_bytes()))
 }
 
 /// A header's lines as one list.

@@ -27,15 +27,16 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::headers::BAGGAGE;
-use super::link::{Delivery, Fault, Link};
+use super::link::{Delivery, Fault, Link, is_event_stream};
 use super::{Failure, parse_aside};
 use crate::egress::EventReader;
 use crate::model::input_schema;
 use crate::protocol::a2a::Outbound;
-use crate::protocol::{mcp, sse};
+use crate::protocol::mcp;
 
 /// Freeing a session is a courtesy, and not worth a long wait.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+const UNANSWERED: &str = "ended the call without an answer in MCP. The tool may have acted";
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Outcome<T> = Result<T, StreamableHttpError<Reported>>;
@@ -71,13 +72,13 @@ pub async fn call_tool(link: Arc<Link>, mut params: CallToolRequestParams) -> Re
         ClientCapabilities::default(),
         Implementation::new("callsign", env!("CARGO_PKG_VERSION")),
     );
-    let not_mcp = || Fault::from(Failure::invalid_reply(link.agent(), "did not answer in MCP"));
+    let invalid = |what: &str| Fault::from(Failure::invalid_reply(link.agent(), what));
     let opening =
         client.serve_with_lifecycle(StreamableHttpClientTransport::with_client(transport, config), lifecycle);
     let mut session = tokio::select! {
         biased;
         Ok(fault) = &mut faults => Err(fault),
-        session = opening => session.map_err(|_| faults.try_recv().unwrap_or_else(|_| not_mcp())),
+        session = opening => session.map_err(|_| faults.try_recv().unwrap_or_else(|_| invalid("did not answer in MCP"))),
     }
     // No tool has been called yet, so another instance may be tried.
     .map_err(|fault| Fault { delivery: Delivery::Unsent, ..fault })?;
@@ -98,7 +99,7 @@ pub async fn call_tool(link: Arc<Link>, mut params: CallToolRequestParams) -> Re
     let outcome = tokio::select! {
         biased;
         Ok(fault) = &mut faults => Err(fault),
-        answer = calling => result_of(answer).ok_or_else(|| faults.try_recv().unwrap_or_else(|_| not_mcp())),
+        answer = calling => result_of(answer).ok_or_else(|| faults.try_recv().unwrap_or_else(|_| invalid(UNANSWERED))),
     };
     session.close_with_timeout(CLOSE_TIMEOUT).await.ok();
     outcome
@@ -150,6 +151,7 @@ impl Transport {
             let event = event.map(|event| Sse {
                 event: Some(event.event.to_string()),
                 data: Some(event.data.to_string()),
+                id: event.last_event_id.as_deref().map(Into::into),
                 ..Sse::default()
             });
             Ok(event.map(|event| (event, (reader, transport))))
@@ -174,9 +176,7 @@ impl Transport {
             return Ok(StreamableHttpPostResponse::Accepted);
         };
         let opened = head.headers.get(mcp::SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
-        if status == 200
-            && head.headers.get(header::CONTENT_TYPE).is_some_and(|it| sse::is_media_type(it.as_bytes()))
-        {
+        if is_event_stream(&head) {
             return Ok(StreamableHttpPostResponse::Sse(self.events(body), opened));
         }
         let body: Bytes = link.read_body(body).await?;
@@ -202,6 +202,21 @@ impl Transport {
         }
         // An error need not name its request, and rmcp would then wait for ever.
         Ok(StreamableHttpPostResponse::Json(ServerJsonRpcMessage::error(error, Some(request.id)), None))
+    }
+
+    /// A server may close a call's stream while its tool is at work, and send the rest on another.
+    async fn resume(
+        &self,
+        session: Option<&str>,
+        last_event_id: HeaderValue,
+        mut headers: Headers,
+    ) -> Result<BoxedSseResponse, Fault> {
+        headers.insert(HeaderName::from_static("last-event-id"), last_event_id);
+        let (head, body) = self.send(Method::GET, Vec::new(), session, headers).await?.into_parts();
+        if !is_event_stream(&head) {
+            return Err(Failure::invalid_reply(self.link.agent(), UNANSWERED).into());
+        }
+        Ok(self.events(body))
     }
 
     /// A server may refuse this, and then expires the session by itself.
@@ -237,15 +252,20 @@ impl StreamableHttpClient for Transport {
         Ok(())
     }
 
-    /// A session that lasts for one call has no use for the server's own stream.
+    /// A session that lasts for one call has no use for the server's own stream, and only resumes that of its call.
     async fn get_stream(
         &self,
         _: Arc<str>,
-        _: Option<Arc<str>>,
+        session: Option<Arc<str>>,
+        last_event_id: Option<String>,
         _: Option<String>,
-        _: Option<String>,
-        _: Headers,
+        headers: Headers,
     ) -> Outcome<BoxedSseResponse> {
-        Err(StreamableHttpError::ServerDoesNotSupportSse)
+        let last_event_id = last_event_id.and_then(|id| HeaderValue::try_from(id).ok());
+        let last_event_id = last_event_id.ok_or(StreamableHttpError::ServerDoesNotSupportSse)?;
+        self.resume(session.as_deref(), last_event_id, headers).await.map_err(|fault| {
+            // The tool has been called, whatever became of this request.
+            StreamableHttpError::Client(self.report(fault.failure))
+        })
     }
 }

@@ -8,6 +8,7 @@ mod call;
 mod card;
 mod chain;
 mod credentials;
+mod declining;
 mod failure;
 mod headers;
 mod ids;
@@ -20,6 +21,7 @@ mod oauth;
 mod progress;
 mod record;
 mod routing;
+mod schema;
 mod settings;
 mod signer;
 mod toolbox;
@@ -53,7 +55,7 @@ pub struct Relay {
     counters: Arc<Counters>,
     public_url: String,
     /// Whether a call needs a token, whichever agent it is for.
-    needs_token: bool,
+    pub needs_token: bool,
     signer: signer::Signer,
     credentials: credentials::Credentials,
     upstreams: upstream::Upstreams,

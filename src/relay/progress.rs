@@ -123,12 +123,13 @@ impl Progress {
         let (dialect, bytes) = (self.link.permit.upstream.dialect, event.data.len());
         let is_filler =
             matches!(event.data.trim(), "" | "[DONE]") || !matches!(&*event.event, "message" | "error");
-        let is_error = event.event == "error";
-        match parse_aside(bytes, move || Event::read(dialect, &event)).await {
+        let read = move || Event::read(dialect, &event).map_err(|why| (why, reports_failure(&event)));
+        match parse_aside(bytes, read).await {
             Ok(event) => self.sequence.push(event),
-            Err(Unreadable::Error(error)) => return Err(agent_error(error).failure),
+            Err((Unreadable::Error(error), _)) => return Err(agent_error(error).failure),
             // Frameworks put heartbeats and notices of their own between the events.
-            Err(unreadable) if is_filler || (unreadable == Unreadable::NotA2a && !is_error) => return Ok(()),
+            Err(_) if is_filler => return Ok(()),
+            Err((Unreadable::NotA2a, false)) => return Ok(()),
             Err(_) => return Err(Failure::invalid_reply(self.link.agent(), "sent an event that is not A2A")),
         }
         self.has_begun = true;
@@ -156,6 +157,12 @@ impl Progress {
     fn no_event(&self) -> Failure {
         Failure::invalid_reply(self.link.agent(), "ended its stream without an A2A event")
     }
+}
+
+/// Whether an event that is not A2A is a framework's own error.
+fn reports_failure(event: &sse::Event) -> bool {
+    let data = serde_json::from_str::<serde_json::Value>(&event.data).unwrap_or_default();
+    event.event == "error" || data["error"].is_string() || data["error"].is_object()
 }
 
 /// Waits for a task that an agent returned at once although it was asked to wait. If the agent cannot be asked,

@@ -130,10 +130,8 @@ impl Relay {
             (None, _) => Err(ended
                 .map_or_else(|| no_instance(address), |notice| Problem::new(Code::NOT_FOUND, notice).into())),
             (Some(Member { agent, .. }), true) => {
-                let message = format!(
-                    "{} has no interface in JSON-RPC, HTTP+JSON or MCP that the gateway may call.",
-                    agent.id
-                );
+                let place = agent.hosts().map_or("", |_| " on the `hosts` of its namespace");
+                let message = format!("{} has no interface in JSON-RPC, HTTP+JSON or MCP{place}.", agent.id);
                 Err(ErrorKind::UnsupportedOperation.because(message).into())
             }
             (_, false) => Ok(upstreams),

@@ -3,6 +3,7 @@
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
 use serde_json::{Map, Value, json};
 
+use super::schema::{Argument, arguments};
 use crate::card::{Card, Skill};
 use crate::model::{Agent, Caller, Edition, fold, input_schema, retain_input_schemas};
 use crate::protocol::Json;
@@ -62,6 +63,11 @@ impl Toolbox<'_> {
                 self.manual()
             )));
         }
+        // Arguments under another name would be dropped, and the tool would run without them.
+        let mut members = call.as_object().into_iter().flat_map(Map::keys);
+        if let Some(stray) = members.find(|member| !matches!(member.as_str(), "tool" | "arguments")) {
+            return Err(Unclear::Wrong(format!("`{stray:.100}` has no place in a call. {}", self.manual())));
+        }
         match call["arguments"].take() {
             Value::Null => Ok(CallToolRequestParams::new(name).with_arguments(Map::new())),
             Value::Object(mut arguments) => {
@@ -78,7 +84,7 @@ impl Toolbox<'_> {
         let all = arguments(input_schema(&self.edition.card, &tool.id)?);
         let needed = Vec::from_iter(all.iter().filter(|argument| argument.is_required || all.len() == 1));
         let [only] = needed[..] else { return None };
-        (only.kind == "string" && !text.trim().is_empty()).then(|| {
+        (only.kind() == "string" && !text.trim().is_empty()).then(|| {
             CallToolRequestParams::new(tool.id.to_string())
                 .with_arguments(Map::from_iter([(only.name.into(), text.into())]))
         })
@@ -90,11 +96,11 @@ impl Toolbox<'_> {
             self.server.id
         )];
         lines.extend(self.tools().take(MOST_LISTED).map(|tool| {
-            let described =
-                |it: &Argument| format!("{}{}: {}", it.name, if it.is_required { "" } else { "?" }, it.kind);
             let all = input_schema(&self.edition.card, &tool.id).map(arguments);
-            let list =
-                all.map_or_else(|| "…".into(), |all| Vec::from_iter(all.iter().map(described)).join(", "));
+            let list = all.map_or_else(
+                || "…".into(),
+                |all| Vec::from_iter(all.iter().map(Argument::signature)).join(", "),
+            );
             let line = format!("- {}({list}) {:.200}", tool.id, tool.description);
             Vec::from_iter(line.split_whitespace()).join(" ")
         }));
@@ -115,41 +121,13 @@ fn restore_integers(value: &mut Value) {
     }
 }
 
-struct Argument<'a> {
-    name: &'a str,
-    /// A type of JSON Schema, or `any`.
-    kind: &'a str,
-    is_required: bool,
-}
-
-fn arguments(schema: &Value) -> Vec<Argument<'_>> {
-    let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name));
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    properties
-        .map(|(name, own)| Argument {
-            name,
-            kind: own["type"].as_str().unwrap_or("any"),
-            is_required: is_required(name),
-        })
-        .collect()
-}
-
 /// Leaves in a server's card the tools that `caller` may use, each with an example of its data part.
 pub fn describe_tools(card: &mut Card, server: &Agent, caller: &Caller) {
     card.skills.retain(|tool| caller.may_use_tool(server, &tool.id));
     retain_input_schemas(card);
-    let placeholder = |kind: &str| match kind {
-        "integer" | "number" => json!(1),
-        "boolean" => json!(true),
-        "array" => json!([]),
-        "object" => json!({}),
-        _ => json!("…"),
-    };
     let examples = Vec::from_iter(card.skills.iter().map(|tool| {
         let all = input_schema(card, &tool.id).map(arguments).unwrap_or_default();
-        let needed =
-            all.iter().filter(|it| it.is_required).map(|it| (it.name.to_owned(), placeholder(it.kind)));
+        let needed = all.iter().filter(|it| it.is_required).map(|it| (it.name.to_owned(), it.example()));
         json!({"tool": tool.id, "arguments": Map::from_iter(needed)}).to_string()
     }));
     card.skills.iter_mut().zip(examples).for_each(|(tool, example)| tool.examples.insert(0, example));

@@ -21,6 +21,8 @@ use crate::protocol::a2a::{Dialect, Version};
 
 /// How long an instance comes last after a transport failure. By then a probe has had its say.
 const EJECTION: Duration = Duration::from_secs(5);
+/// How long an instance that has declined a stream is not asked for one. A proxy may have declined in its place.
+const WITHOUT_STREAMS: Duration = Duration::from_secs(60);
 
 pub struct Upstream {
     pub owner: Owner,
@@ -32,6 +34,8 @@ pub struct Upstream {
     pub mcp_revision: Option<String>,
     pub tenant: Option<String>,
     pub claims_streaming: bool,
+    /// Whether its probe was answered in A2A.
+    pub is_confirmed: bool,
     pub needs_credentials: bool,
     pub declared: Declared,
     /// The chain of a call that no agent has delegated.
@@ -48,8 +52,10 @@ pub struct Upstream {
 #[derive(Default)]
 struct Observed {
     ejected_at: Option<Instant>,
-    /// `Some(true)` if it takes messages only by streaming, and `Some(false)` if only without.
-    only_streams: Option<bool>,
+    /// Whether it has taken a message without a stream, and with one.
+    has_taken: [bool; 2],
+    only_streams: bool,
+    declined_stream_at: Option<Instant>,
 }
 
 impl Upstream {
@@ -74,6 +80,7 @@ impl Upstream {
                 .then(|| endpoint.protocol_version().into()),
             tenant: endpoint.interface.tenant.as_deref().map(Into::into),
             claims_streaming: card.capabilities.streaming,
+            is_confirmed: endpoint.rank == Rank::Confirmed,
             needs_credentials: !instance.edition.auth.contains(&AuthKind::None),
             declared: Declared::by(card),
             first_chain: ChainHeaders::new(&Chain::default().extended(&relay.signer, agent)),
@@ -118,11 +125,23 @@ impl Upstream {
 
     /// Whether to ask for a stream, for a caller that does or does not want one.
     pub fn streams(&self, wanted: bool) -> bool {
-        self.observed.lock().only_streams.unwrap_or(wanted && self.claims_streaming)
+        let observed = self.observed.lock();
+        let has_declined = observed.declined_stream_at.is_some_and(|at| at.elapsed() < WITHOUT_STREAMS);
+        observed.only_streams || (wanted && self.claims_streaming && !has_declined)
     }
 
-    pub fn learn_only_streams(&self, streams: bool) {
-        self.observed.lock().only_streams = Some(streams);
+    pub fn has_taken(&self, by_stream: bool) -> bool {
+        self.observed.lock().has_taken[usize::from(by_stream)]
+    }
+
+    /// Notes that it has taken a message, and whether it had declined the other method first.
+    pub fn note_taken(&self, by_stream: bool, was_second_try: bool) {
+        let mut observed = self.observed.lock();
+        observed.has_taken[usize::from(by_stream)] = true;
+        if was_second_try {
+            (observed.only_streams, observed.declined_stream_at) =
+                (by_stream, (!by_stream).then(Instant::now));
+        }
     }
 }
 

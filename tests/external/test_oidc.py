@@ -244,6 +244,15 @@ def test_the_mcp_client_finds_the_provider_and_signs_in(start_node):
     assert run(tool("python", "sdk-1.0"), client, f"{node.url}/mcp").split() == ["shop/desk"]
 
 
+def test_the_mcp_client_signs_in_when_a_tool_needs_it(start_node):
+    node = start_node(gateway="tokens")
+    for namespace in "shop", "bank":
+        node.register(DESK, namespace=namespace, visibility="private")
+    client = Path(__file__).with_name("clients") / "mcp_sign_in.py"
+    assert run(tool("python", "sdk-1.0"), client, f"{node.url}/mcp").split() == []
+    assert run(tool("python", "sdk-1.0"), client, f"{node.url}/mcp", "get_task").split() == ["shop/desk"]
+
+
 def test_a_new_key_works_at_once_and_unknown_ones_cost_few_fetches(provider, start_node):
     node = start_node()
     old = provider.issue()

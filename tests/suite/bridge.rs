@@ -1,5 +1,6 @@
 //! The bridges between MCP and A2A, with scripted peers. tests/external/test_bridges.py has the official SDKs.
 
+mod handles;
 mod servers;
 
 use futures_util::stream;
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::gateway::peer::{self, Open, Peer, chunk, event_stream, gateway, status, task};
 use crate::mcp::{request, result, tool};
-use crate::support::{Node, Reply, each, eventually};
+use crate::support::{Node, Reply, each};
 
 async fn call(node: &Node, name: &str, arguments: Value) -> Value {
     result(tool(node, name, arguments)).await
@@ -72,6 +73,7 @@ async fn a_question_comes_back_with_the_way_to_answer_it() {
     for (arguments, words) in [
         (json!({"message": "go"}), "give `id`"),
         (json!({"id": "default/desk"}), "Give `message`"),
+        (json!({"id": "default/none", "message": "go"}), "default/none. search_agents"),
         (json!({"id": "default/desk", "text": "go"}), "Use id, namespace, skill, message"),
         (json!({"id": "default/desk", "message": "go", "wait": "soon"}), "seconds"),
         (json!({"id": "default/desk", "message": "go", "data": [1]}), "JSON object"),
@@ -107,10 +109,10 @@ async fn a_long_task_reports_progress_and_gives_a_handle() {
         handle["state"] == "working" && handle["next"].as_str().unwrap().contains("get_task"),
         "{handle}"
     );
-    eventually("the stream is freed", async || open.count() == 0).await;
 
     let ids = json!({"id": "default/desk", "taskId": handle["taskId"], "wait": "300ms"});
     assert_eq!(call(&node, "get_task", ids.clone()).await["structuredContent"]["state"], "working");
+    assert_eq!(open.count(), 1, "some agents stop a task when its stream is closed");
     let cancelled = call(&node, "cancel_task", ids).await;
     assert_eq!(
         (&cancelled["structuredContent"]["state"], &cancelled["isError"]),
@@ -133,6 +135,9 @@ async fn parts_become_the_matching_content_within_a_bound() {
             }
             "large" => {
                 json!([{"text": "é".repeat(60_000)}, {"raw": "AAAA".repeat(2 << 20), "mediaType": "image/png"}])
+            }
+            "table" => {
+                json!([{"raw": "YSxi", "mediaType": "text/csv"}, {"data": {"rows": "x".repeat(60_000)}}])
             }
             _ => json!([
                 {"text": "Here"},
@@ -157,6 +162,10 @@ async fn parts_become_the_matching_content_within_a_bound() {
         json!({"uri": "attachment:///a%20b.pdf", "mimeType": "application/pdf", "blob": "AAAA"})
     );
     assert_eq!(mixed["structuredContent"]["artifacts"][0]["parts"][0], json!({"data": {"total": 3}}));
+
+    let table = &ask("table").await["content"];
+    assert_eq!(table[0]["resource"]["text"], "a,b");
+    assert!(table[1]["text"].as_str().unwrap().starts_with(r#"{"rows":"xxx"#));
 
     let large = ask("large").await;
     assert!(

@@ -22,7 +22,10 @@ impl Transcript {
         Self { as_json, ..Self::default() }
     }
 
-    pub fn show(&mut self, event: Event) -> anyhow::Result<()> {
+    pub fn show(&mut self, mut event: Event) -> anyhow::Result<()> {
+        if let (Event::Task(task), false) = (&mut event, self.as_json) {
+            task.surface_last_words(!task.artifacts.is_empty());
+        }
         match &event {
             Event::Task(task) => self.task = Some((task.id.clone(), task.status.clone())),
             Event::Status(update) => self.task = Some((update.task_id.clone(), update.status.clone())),

@@ -78,7 +78,7 @@ impl Question<'_> {
             Answer::Expected(format!("it answered \"task not found\" in words (HTTP {status})"))
         } else if is_from_handler && self.says(NO_SUCH_METHOD, &error.to_string()) {
             Answer::Refused(format!("\"method not found\" in words (HTTP {status})"))
-        } else if matches!(status, 400 | 422) && (body.is_object() || body.is_array()) {
+        } else if matches!(status, 400 | 422 | 501) && (body.is_object() || body.is_array()) {
             Answer::Refused(format!("HTTP {status} in JSON"))
         } else if status == 404 && is_plain_text && says_so(&String::from_utf8_lossy(&reply.body)) {
             Answer::Refused("HTTP 404 in plain text, about a task".into())

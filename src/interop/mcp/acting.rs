@@ -10,8 +10,9 @@ use rmcp::service::RequestContext;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::arguments::Given;
-use super::task_result;
-use crate::app::{Address, App, Body, CallerHeaders, Failure, GatewayReply, GatewayRequest};
+use super::{background, task_result};
+use crate::app::{Address, Body, CallerHeaders, Failure, GatewayReply, GatewayRequest};
+use crate::http::SharedApp;
 use crate::interop::answers::{Arguments, clip};
 use crate::model::{AgentId, Caller, Code, Problem};
 use crate::protocol::a2a::{
@@ -23,12 +24,14 @@ use crate::protocol::a2a::{
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(45);
 /// Progress is reported at least this often, which keeps a client's timeout from running out.
 const HEARTBEAT: Duration = Duration::from_secs(5);
+/// Enough for a refusal to come back, where the caller wants to wait for nothing.
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// One call of one of these tools.
 pub struct Action<'a> {
-    app: &'a App,
+    app: &'a SharedApp,
     caller: &'a Arc<Caller>,
     context: &'a RequestContext<RoleServer>,
     headers: CallerHeaders,
@@ -36,7 +39,7 @@ pub struct Action<'a> {
 }
 
 impl<'a> Action<'a> {
-    pub fn new(app: &'a App, caller: &'a Arc<Caller>, context: &'a RequestContext<RoleServer>) -> Self {
+    pub fn new(app: &'a SharedApp, caller: &'a Arc<Caller>, context: &'a RequestContext<RoleServer>) -> Self {
         let mut headers = CallerHeaders::default();
         let sent =
             context.extensions.get::<http::request::Parts>().into_iter().flat_map(|request| &request.headers);
@@ -62,16 +65,32 @@ impl<'a> Action<'a> {
         };
         let parts = text.map(Part::text).into_iter().chain(data.as_ref().map(Part::data)).collect();
         let (task_id, context_id) =
-            (given.text("taskId")?.map(Into::into), given.text("contextId")?.map(Into::into));
-        let request = SendRequest {
+            (given.text("taskId")?.map(String::from), given.text("contextId")?.map(String::from));
+        let running = task_id.clone().map(|id| Task {
+            id,
+            context_id: context_id.clone(),
+            status: State::Working.into(),
+            ..Task::default()
+        });
+        let call = Call::Stream(SendRequest {
             message: Message { task_id, context_id, ..Message::new(Role::User, parts) },
-            // So that there is a task's id to hand back when the wait is up.
-            configuration: Configuration { return_immediately: true, ..Configuration::default() },
+            // A new task has to give its id before the wait is up. An agent that returned at once from a follow-up
+            // would give the task as it was, with its question still open.
+            configuration: Configuration {
+                return_immediately: running.is_none(),
+                ..Configuration::default()
+            },
             ..SendRequest::default()
+        });
+        let reply = match running.zip(address.named_agent().cloned()) {
+            Some((task, agent)) => match self.relay_until(address, call, deadline).await {
+                Some(reply) => reply,
+                None => return Ok(task_result::render(&agent, Event::Task(task), None)),
+            },
+            None => self.relay(address, call).await,
         };
-        let GatewayReply { agent, deprecation, body, .. } =
-            self.relay(address, Call::Stream(request)).await?;
-        let answer = self.follow(body, deadline).await?;
+        let GatewayReply { agent, deprecation, body, .. } = reply?;
+        let answer = self.follow(&agent, body, deadline).await?;
         let notice = deprecation.map(|it| it.notice(&agent, crate::model::now()));
         Ok(task_result::render(&agent, answer, notice))
     }
@@ -99,7 +118,8 @@ impl<'a> Action<'a> {
         let tool = given
             .required("tool", "the name of one of the server's tools, which get_agent lists as its skills")?;
         let (app, caller, headers) = (self.app, self.caller, self.headers.clone());
-        self.with_heartbeat(app.call_tool(caller, &id, (tool, arguments), &headers)).await
+        let result = self.with_heartbeat(app.call_tool(caller, &id, (tool, arguments), &headers)).await;
+        result.map(task_result::bounded).map_err(for_a_model)
     }
 
     fn address(&self, given: &Given) -> Result<Address, Problem> {
@@ -116,18 +136,26 @@ impl<'a> Action<'a> {
         }
     }
 
+    fn request(&self, address: Address, call: Call) -> GatewayRequest {
+        GatewayRequest { address, call, version: Version::V1, headers: self.headers.clone() }
+    }
+
     async fn relay(&mut self, address: Address, call: Call) -> Result<GatewayReply, Failure> {
-        let (app, caller) = (self.app, self.caller);
-        let request = GatewayRequest { address, call, version: Version::V1, headers: self.headers.clone() };
-        self.with_heartbeat(app.call_agent(caller, request)).await.map_err(|mut failure| {
-            if failure.error.kind() == Some(ErrorKind::TaskNotFound) {
-                failure.error.message =
-                    "There is no such task or context. Give the `agent` of an earlier result as `id`, \
-                    and its `taskId` unchanged, or start afresh with call_agent and no ids."
-                        .into();
-            }
-            failure
-        })
+        let (app, caller, request) = (self.app, self.caller, self.request(address, call));
+        self.with_heartbeat(app.call_agent(caller, request)).await.map_err(for_a_model)
+    }
+
+    /// `None` if there is no reply by the deadline. The call then goes on.
+    async fn relay_until(
+        &mut self,
+        address: Address,
+        call: Call,
+        deadline: Instant,
+    ) -> Option<Result<GatewayReply, Failure>> {
+        let reply = background::call(self.app.clone(), self.caller.clone(), self.request(address, call));
+        let reply =
+            self.with_heartbeat(timeout_at(deadline.max(Instant::now() + SHORTEST_WAIT), reply)).await;
+        Some(reply.ok()?.ok()?.map_err(for_a_model))
     }
 
     async fn task(&mut self, id: &AgentId, call: Call) -> Result<Task, Failure> {
@@ -139,9 +167,9 @@ impl<'a> Action<'a> {
         }
     }
 
-    /// What the events add up to when they end, when the agent asks back, or when the time is up. It waits longer for
-    /// the first event, without which there would be no id to ask by.
-    async fn follow(&mut self, body: Body, deadline: Instant) -> Result<Event, Failure> {
+    /// What the events add up to when they end, when the agent asks back, or when the time is up. It waits longer
+    /// where a handle would be of no use: for the first event, and for an agent that does not answer for its tasks.
+    async fn follow(&mut self, agent: &AgentId, body: Body, mut deadline: Instant) -> Result<Event, Failure> {
         let mut events = match body {
             Body::Events(events) => events,
             Body::Response(Response::Event(event)) => stream::iter([Ok(event)]).boxed(),
@@ -150,9 +178,18 @@ impl<'a> Action<'a> {
         let ended = || ErrorKind::InvalidAgentResponse.because("The agent gave no answer.");
         let mut answer = Event::fold(None, self.with_heartbeat(events.next()).await.ok_or_else(ended)??);
         let mut is_news = true;
-        while let Event::Task(task) = &answer
-            && Instant::now() < deadline
-        {
+        while let Event::Task(task) = &answer {
+            if Instant::now() >= deadline {
+                if task.status.state.is_terminal() {
+                    break;
+                }
+                let request = TaskRequest { history_length: Some(0), ..TaskRequest::new(&task.id) };
+                if self.task(agent, Call::GetTask(request)).await.is_ok() {
+                    background::read_on(events);
+                    break;
+                }
+                deadline = Instant::now() + DEFAULT_WAIT;
+            }
             if is_news && task.status.state.is_active() {
                 self.report(Some(task)).await;
             }
@@ -201,4 +238,19 @@ impl<'a> Action<'a> {
         progress.message = Some(said.map_or_else(|| State::Working.as_str().into(), |said| clip(&said, 500)));
         self.context.peer.notify_progress(progress).await.ok();
     }
+}
+
+/// Puts advice that a model can follow in the place of that for a program.
+fn for_a_model(mut failure: Failure) -> Failure {
+    let error = &mut failure.error;
+    if error.kind() == Some(ErrorKind::TaskNotFound) {
+        error.message =
+            "There is no such task or context. Give the `agent` of an earlier result as `id`, and its \
+            `taskId` unchanged, or start afresh with call_agent and no ids."
+                .into();
+    } else if error.status == Some(404) {
+        let fact = error.message.split(" GET /").next().unwrap_or_default();
+        error.message = format!("{fact} search_agents finds those that you can call.");
+    }
+    failure
 }

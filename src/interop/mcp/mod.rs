@@ -2,6 +2,7 @@
 
 mod acting;
 mod arguments;
+mod background;
 mod feedback;
 mod listing;
 pub mod sign_in;
@@ -17,6 +18,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::rpc::rpc_refusal;
+use crate::app::App;
 use crate::http::{SharedApp, admit, check_origin, read_body};
 use crate::model::{Code, Problem};
 use tools::Tools;
@@ -45,20 +47,29 @@ pub async fn call(
     request: HttpRequest,
     body: web::Payload,
 ) -> HttpResponse {
-    relay(&mcp, &request, body).await.unwrap_or_else(|problem| sign_in::challenge(&app, rpc_refusal(problem)))
+    relay(&app, &mcp, &request, body)
+        .await
+        .unwrap_or_else(|problem| sign_in::challenge(&app, rpc_refusal(problem)))
 }
 
 /// Carries the request over to rmcp, which has other HTTP types, with its caller attached.
-async fn relay(mcp: &Service, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse, Problem> {
+async fn relay(
+    app: &App,
+    mcp: &Service,
+    request: &HttpRequest,
+    body: web::Payload,
+) -> Result<HttpResponse, Problem> {
     check_origin(request, &mcp.public_url, "MCP")?;
     let caller = admit(request).await?;
+    let body = read_body(request, body).await?;
+    sign_in::demand(app, &caller, &body)?;
     // rmcp insists on a `Host`, which HTTP/2 does not send.
     let mut inner = http::Request::post("/mcp").header("host", "localhost").extension(caller);
     for (name, value) in request.headers().iter().filter(|(name, _)| *name != header::HOST) {
         inner = inner.header(name.as_str(), value.as_bytes());
     }
     let inner = inner
-        .body(Full::new(read_body(request, body).await?))
+        .body(Full::new(body))
         .map_err(|error| Problem::new(Code::INVALID_PARAMETER, format!("A header is malformed: {error}.")))?;
     let (head, body) = mcp.transport.handle(inner).await.into_parts();
 

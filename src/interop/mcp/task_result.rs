@@ -1,5 +1,7 @@
 //! An agent's answer as a tool's result, which tells a model what to do next.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{CallToolResult, ContentBlock, Resource, ResourceContents};
 use serde_json::{Value, json};
@@ -42,7 +44,7 @@ pub fn is_too_large(answer: &Event) -> bool {
 
 /// `notice` is that of the agent's deprecation.
 pub fn render(agent: &AgentId, answer: Event, notice: Option<String>) -> CallToolResult {
-    let task = match answer {
+    let mut task = match answer {
         Event::Task(task) => task,
         Event::Message(message) => {
             let (id, context_id) = (message.task_id.clone().unwrap_or_default(), message.context_id.clone());
@@ -52,14 +54,8 @@ pub fn render(agent: &AgentId, answer: Event, notice: Option<String>) -> CallToo
         }
         update => return render(agent, Event::fold(None, update), notice),
     };
-    let mut contents = Contents {
-        texts: Vec::new(),
-        blocks: Vec::new(),
-        characters: MOST_CHARACTERS,
-        file_bytes: MOST_FILE_BYTES,
-        parts: MOST_PARTS,
-        is_cut: false,
-    };
+    task.surface_last_words(!task.artifacts.is_empty());
+    let mut contents = Contents::new();
     let said = contents.add(task.status.message.as_ref().map_or(&[], |message| &message.parts));
     let mut artifacts = Vec::from_iter(task.artifacts.iter().take(MOST_PARTS).map(|artifact| {
         let name = artifact.name.as_deref().map(|name| clip(name, 200));
@@ -94,6 +90,28 @@ pub fn render(agent: &AgentId, answer: Event, notice: Option<String>) -> CallToo
     result
 }
 
+/// An MCP server's result, within the bounds of an agent's.
+pub fn bounded(mut result: CallToolResult) -> CallToolResult {
+    let Contents { mut characters, mut file_bytes, mut parts, mut is_cut, .. } = Contents::new();
+    result.content.retain_mut(|block| {
+        let has_place = take(&mut parts, 1, &mut is_cut);
+        let ContentBlock::Text(text) = block else {
+            let size = serde_json::to_string(block).map_or(0, |json| json.len());
+            return has_place && take(&mut file_bytes, size, &mut is_cut);
+        };
+        let fitting = take_text(&mut characters, &text.text, &mut is_cut).filter(|_| has_place);
+        fitting.map(|fitting| text.text = fitting).is_some()
+    });
+    // It mostly repeats the text, so it has a room of its own.
+    is_cut |= result.structured_content.take_if(|it| it.to_string().len() > MOST_CHARACTERS).is_some();
+    if is_cut {
+        result
+            .content
+            .push(ContentBlock::text("The result is too large, and was cut. Ask the tool for less."));
+    }
+    result
+}
+
 fn next_step(state: State) -> Option<&'static str> {
     Some(match state {
         State::InputRequired => {
@@ -113,15 +131,25 @@ fn next_step(state: State) -> Option<&'static str> {
 }
 
 impl Contents {
+    fn new() -> Self {
+        Self {
+            texts: Vec::new(),
+            blocks: Vec::new(),
+            characters: MOST_CHARACTERS,
+            file_bytes: MOST_FILE_BYTES,
+            parts: MOST_PARTS,
+            is_cut: false,
+        }
+    }
+
     /// Takes the parts of one message or artifact. Returns a description of those that are not text.
     fn add(&mut self, parts: &[Part]) -> Vec<Value> {
-        let text = Vec::from_iter(parts.iter().filter_map(Part::as_text)).join("\n");
-        let length = text.chars().count();
-        self.is_cut |= length > self.characters;
-        if length > 0 && self.characters > 0 {
-            self.texts.push(clip(&text, self.characters));
-        }
-        self.characters = self.characters.saturating_sub(length);
+        let texts = Vec::from_iter(parts.iter().filter_map(Part::as_text));
+        // Agents store a streamed text as its chunks, of which some begin or end between two words.
+        let are_chunks = texts.iter().any(|text| text.starts_with(' ') || text.ends_with([' ', '\n']));
+        let text = texts.join(if are_chunks { "" } else { "\n" });
+        self.texts
+            .extend(take_text(&mut self.characters, &text, &mut self.is_cut).filter(|it| !it.is_empty()));
         parts.iter().filter(|part| part.as_text().is_none()).filter_map(|part| self.add_other(part)).collect()
     }
 
@@ -137,6 +165,10 @@ impl Contents {
                 described = json!({"data": data.to_value()});
                 ContentBlock::text(data.as_str())
             }
+            Content::Data(data) => {
+                described = json!({"mediaType": "application/json", "cut": true});
+                ContentBlock::text(take_text(&mut self.characters, data.as_str(), &mut self.is_cut)?)
+            }
             Content::Url(url) if take(&mut self.characters, url.as_str().len(), &mut self.is_cut) => {
                 described["url"] = url.to_value();
                 ContentBlock::resource_link(Resource::new(url.text()?, name).with_mime_type(media_type))
@@ -147,7 +179,13 @@ impl Contents {
                     (base64, Some("audio")) => ContentBlock::audio(base64, media_type),
                     (base64, _) => {
                         let uri = format!("attachment:///{}", utf8_percent_encode(&name, IN_NAME));
-                        ContentBlock::resource(ResourceContents::blob(base64, uri).with_mime_type(media_type))
+                        let text = readable(&base64, &media_type)
+                            .and_then(|text| take_text(&mut self.characters, &text, &mut self.is_cut));
+                        let resource = match text {
+                            Some(text) => ResourceContents::text(text, uri),
+                            None => ResourceContents::blob(base64, uri),
+                        };
+                        ContentBlock::resource(resource.with_mime_type(media_type))
                     }
                 }
             }
@@ -167,4 +205,17 @@ fn take(room: &mut usize, amount: usize, is_cut: &mut bool) -> bool {
     let rest = room.checked_sub(amount);
     *is_cut |= rest.is_none();
     rest.map(|rest| *room = rest).is_some()
+}
+
+/// As much of `text` as fits into `room`, or `None` if that is used up.
+fn take_text(room: &mut usize, text: &str, is_cut: &mut bool) -> Option<String> {
+    let (before, length) = (*room, text.chars().count());
+    (*room, *is_cut) = (before.saturating_sub(length), *is_cut || length > before);
+    (before > 0).then(|| clip(text, before))
+}
+
+/// The content of a text file. Models cannot read base64.
+fn readable(base64: &str, media_type: &str) -> Option<String> {
+    let is_text = media_type.starts_with("text/") || media_type.contains("json");
+    String::from_utf8(STANDARD.decode(Some(base64).filter(|_| is_text)?).ok()?).ok()
 }

@@ -148,7 +148,12 @@ impl Error {
         let (stated, data) = split_details(error.take_json("data").or_else(|| error.take_json("details")));
         let code = match code {
             Some(code) if !dialect.is_rest() || code < 0 => code,
-            _ if stated.is_none() && !dialect.is_rest() => return None,
+            // A proxy that has lost its agent also answers with a `message`.
+            _ if stated.is_none()
+                && (!dialect.is_rest() || (code.is_none() && matches!(status, 502..=504))) =>
+            {
+                return None;
+            }
             _ => stated.or_else(|| Some(ErrorKind::guess(status, message.as_ref()?).code()))?,
         };
         let usual = || Self::from(ErrorKind::from_code(code).unwrap_or(ErrorKind::Internal)).message;

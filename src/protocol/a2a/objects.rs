@@ -184,6 +184,17 @@ pub struct Task {
 }
 
 impl Task {
+    /// Moves an answer, a question or a cause of failure that stands only in the history into the status.
+    pub fn surface_last_words(&mut self, has_artifacts: bool) {
+        let state = self.status.state;
+        if self.status.message.is_none()
+            && !state.is_active()
+            && !(has_artifacts && state == State::Completed)
+        {
+            self.status.message = self.history.pop_if(|last| last.role == Some(Role::Agent)).map(Box::new);
+        }
+    }
+
     /// Keeps the newest `length` messages of the history, or with `None` all.
     pub fn limit_history(&mut self, length: Option<u32>) {
         let excess = length.map_or(0, |length| self.history.len().saturating_sub(length as usize));

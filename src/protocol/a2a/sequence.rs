@@ -190,21 +190,14 @@ impl Sequence {
 
     /// Clients refuse a second task, so only what it changes goes on.
     fn snapshot(&mut self, mut task: Task) {
-        for artifact in task.artifacts {
+        for artifact in std::mem::take(&mut task.artifacts) {
             let known = self.artifacts.get(&digest_of_id(&artifact)).map(Hasher::finish);
             if known != Some(digest(DefaultHasher::new(), &artifact.parts).finish()) {
                 self.artifact_update(ArtifactUpdate { artifact, last_chunk: true, ..Default::default() });
             }
         }
-        // An answer or a cause of failure that stands only in the history would be lost with it.
+        task.surface_last_words(!self.artifacts.is_empty());
         let state = task.status.state;
-        if task.status.message.is_none()
-            && !state.is_active()
-            && (self.artifacts.is_empty() || state != State::Completed)
-        {
-            task.status.message =
-                task.history.pop().filter(|last| last.role == Some(Role::Agent)).map(Box::new);
-        }
         let is_news = self.status.is_some_and(|(before, words)| {
             before != state || (task.status.message.is_some() && words != fingerprint(&task.status).1)
         });

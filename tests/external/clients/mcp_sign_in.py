@@ -1,4 +1,7 @@
-"""Signs in to the MCP endpoint at the given URL with the official client's OAuth flow, and prints the agents' ids."""
+"""Signs in to the MCP endpoint at the given URL with the official client's OAuth flow, and prints the agents' ids.
+
+Further arguments name tools to call first.
+"""
 
 import asyncio
 import re
@@ -19,7 +22,7 @@ async def browse(url: str) -> None:
         page.raise_for_status()
 
 
-async def main(url: str) -> None:
+async def main(url: str, *tools: str) -> None:
     async with asyncio.TaskGroup() as browsers:
 
         async def open_url(address: str) -> None:
@@ -29,6 +32,8 @@ async def main(url: str) -> None:
             httpx2.AsyncClient(auth=BrowserAuth("Assistant", open_url=open_url), trust_env=False) as http,
             Client(streamable_http_client(url, http_client=http)) as client,
         ):
+            for name in tools:
+                await client.call_tool(name, {})
             found = (await client.call_tool("search_agents", {})).structured_content
     print(*(agent["id"] for agent in found["agents"]))
 

@@ -22,6 +22,18 @@ fn server(tools: &'static [&str]) -> Peer {
             "tools/list" => {
                 json!({"tools": Vec::from_iter(tools.iter().map(|name| json!({"name": name, "inputSchema": schema})))})
             }
+            "tools/call" if seen.text.contains("later") => {
+                let event = format!("id: {}\ndata: \n\n", seen.json["id"]);
+                return HttpResponse::Ok().content_type("text/event-stream").body(event);
+            }
+            "" if !seen.header("last-event-id").is_empty() => {
+                let id: Value = seen.header("last-event-id").parse().unwrap();
+                let result = json!({"content": [{"type": "text", "text": "x".repeat(60_000)}]});
+                let event = json!({"jsonrpc": "2.0", "id": id, "result": result});
+                return HttpResponse::Ok()
+                    .content_type("text/event-stream")
+                    .body(format!("data: {event}\n\n"));
+            }
             "tools/call" => {
                 let Value::Object(params) = &seen.json["params"] else { panic!() };
                 let text = format!("{} {}", params["name"].as_str().unwrap(), params["arguments"]);
@@ -139,4 +151,20 @@ async fn a_tool_that_waits_for_review_cannot_be_called_and_a_dead_server_is_name
         refusal(&call(&node, "call_tool", json!({"id": "default/files", "tool": "read"})).await)
             .contains("nothing was sent")
     );
+}
+
+#[tokio::test]
+async fn a_result_may_come_on_a_resumed_stream_and_is_bounded() {
+    let (node, peer) = start(&["read"]).await;
+    let arguments = json!({"id": "default/files", "tool": "read", "arguments": {"path": "later"}});
+    let content = call(&node, "call_tool", arguments).await["content"].take();
+    assert_eq!(content[0]["text"].as_str().unwrap().chars().count(), 50_000, "{content:.300}");
+    assert!(content[1]["text"].as_str().unwrap().contains("was cut"));
+
+    let misspelt = json!({"parts": [{"data": {"tool": "read", "args": {"path": "a"}}}]});
+    let status = send(&node, PATH, misspelt).await["result"]["task"]["status"].take();
+    assert!(status["state"] == "TASK_STATE_REJECTED" && text_of(&status["message"]).contains("`args`"));
+    assert_eq!(peer.seen().iter().filter(|seen| seen.method() == "tools/call").count(), 1);
+    let warned = node.cli(&["set", "files", "--tool-callers", "raed=ops"]).await.err;
+    assert!(warned.contains("no tool raed"), "{warned}");
 }

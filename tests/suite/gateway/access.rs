@@ -155,6 +155,7 @@ async fn an_oauth_token_is_fetched_once_and_again_when_it_is_refused() {
     });
     let peer = Peer::start(|seen| match text_of(&seen.json["params"]["message"]) {
         "ping" => answer(seen.header("authorization")),
+        "revoke" if seen.header("authorization") != "Bearer 0" => answer(seen.header("authorization")),
         _ => HttpResponse::Unauthorized().finish(),
     });
     let oauth = json!({"tokenUrl": provider.url, "clientId": "id", "clientSecret": "secret", "scope": "a b"});
@@ -162,13 +163,15 @@ async fn an_oauth_token_is_fetched_once_and_again_when_it_is_refused() {
         json!([{"agent": "default/desk", "url": peer.url, "namespaces": ["*"], "oauth": oauth}]),
     )
     .await;
-    let _peer = peer.join(&node, "desk").await;
+    let peer = peer.join(&node, "desk").await;
     for reply in futures_util::future::join_all((0..8).map(|_| send(&node, PATH, json!({})))).await {
         assert_eq!(text_of(&reply["result"]["message"]), "Bearer 0");
     }
     assert_eq!(provider.seen()[0].header("authorization"), "Basic aWQ6c2VjcmV0");
-    Reply::to(request(&node, PATH, "SendMessage", message(json!({"parts": [{"text": "expire"}]}))))
+    let renewed = send(&node, PATH, json!({"parts": [{"text": "revoke"}]})).await;
+    assert_eq!(text_of(&renewed["result"]["message"]), "Bearer 1");
+    Reply::to(request(&node, PATH, "SendMessage", message(json!({"parts": [{"text": "refuse all"}]}))))
         .await
         .expect(401);
-    assert_eq!(text_of(&send(&node, PATH, json!({})).await["result"]["message"]), "Bearer 1");
+    assert_eq!(peer.sends().len(), 8 + 2 + 2);
 }

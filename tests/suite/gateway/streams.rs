@@ -175,3 +175,18 @@ async fn an_agent_that_never_waits_or_streams_is_polled() {
     let reply = Reply::to(request(&node, PATH, "SendMessage", at_once)).await;
     assert_eq!(reply.json["result"]["task"]["status"]["state"], "TASK_STATE_SUBMITTED");
 }
+
+#[tokio::test]
+async fn a_frameworks_own_error_ends_a_stream_that_looks_whole() {
+    let node = gateway(&[]).await;
+    let peer = Peer::start(|_| {
+        let mut last = chunk("half");
+        last["artifactUpdate"]["lastChunk"] = true.into();
+        let events = [json!({"result": last}), json!({"error": "The quota is used up"})];
+        HttpResponse::Ok()
+            .content_type("text/event-stream")
+            .body(events.map(|it| format!("data: {it}\n\n")).concat())
+    });
+    let _peer = peer.join(&node, "desk").await;
+    assert_eq!(outline(&open(&node).await.text().await.unwrap()), "submitted half -32006");
+}
