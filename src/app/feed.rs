@@ -132,11 +132,17 @@ impl Feed {
         write: WriteEvent,
     ) -> Result<Vec<u8>, Problem> {
         let (filter, store) = (self.filter.clone(), self.position.store);
-        let gateway = self.app.gateway_urls.clone();
+        let (gateway, state) = (self.app.gateway_urls.clone(), self.app.catalog.snapshot());
         let rendering = self.app.compute(events.weight(), move || {
             let mut text = Vec::new();
-            let views =
-                events.iter().filter_map(|event| EventView::new(event, store, &filter, &caller, &gateway));
+            // The past of an agent that is barred now is left out, except for the events that take it away.
+            let is_withheld = |event: &Event| {
+                let present = state.agents.get(event.id.as_str());
+                present.is_some_and(|agent| agent.bar().is_some() && !caller.sees(agent))
+                    && event.after.as_deref().is_some_and(|after| filter.matches(after, &caller))
+            };
+            let shown = events.iter().filter(|event| !is_withheld(event));
+            let views = shown.filter_map(|event| EventView::new(event, store, &filter, &caller, &gateway));
             views.for_each(|view| write(&view, &mut text));
             text
         });

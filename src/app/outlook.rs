@@ -1,5 +1,6 @@
 //! What a caller can expect of an agent: the instance that lookups prefer, and its state.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use crate::card::Card;
@@ -29,10 +30,13 @@ impl Outlook {
         })
     }
 
-    /// `health` gives `None` for an instance that does not count. Of equals, the newest wins.
+    /// `health` gives `None` for an instance that does not count. Of equals, the largest share of the traffic wins, and
+    /// then the newest.
     fn among(agent: &Agent, health: impl Fn(&Instance) -> Option<Health>) -> Self {
         let judged = agent.instances.iter().filter_map(|it| Some((agent.availability(it, health(it)?), it)));
-        match judged.min_by_key(|(state, it)| (*state, agent.deprecation_of(&it.edition).is_some())) {
+        let preference =
+            |it: &Edition| (agent.deprecation_of(it).is_some(), Reverse(agent.traffic_weight(it)));
+        match judged.min_by_key(|(state, it)| (*state, preference(&it.edition))) {
             Some((availability, instance)) => {
                 Self { availability, edition: instance.edition.clone(), instance: Some(instance.clone()) }
             }

@@ -54,7 +54,8 @@ impl<'a> Lookup<'a> {
 fn offers<'a>(agent: &'a Agent, filter: &'a Filter) -> impl Iterator<Item = (&'a Edition, Health)> {
     let running = agent.instances.iter().filter_map(|instance| {
         let health = filter.endpoint_of(instance)?.rank.health();
-        Some((&*instance.edition, if instance.record.drained { Health::Down } else { health }))
+        let is_offered = !instance.record.drained && agent.may_offer(instance);
+        Some((&*instance.edition, if is_offered { health } else { Health::Down }))
     });
     running.chain(agent.instances.is_empty().then_some((&*agent.shown, Health::Down)))
 }

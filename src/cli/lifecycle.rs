@@ -110,11 +110,31 @@ impl Command {
                 };
                 let deprecation = json!({"version": version, "reason": reason, "sunset": sunset, "successor": successor.map(qualified)});
                 let done = format!("{agent} {}.", if undo { "is not deprecated" } else { "is deprecated" });
+                let earlier = present(&common, &agent).await?["deprecation"].take();
+                if !undo && !earlier.is_null() {
+                    output::note(format!("note: an agent has one deprecation, and this replaces {earlier}"));
+                }
                 let change = json!({"deprecation": (!undo).then_some(deprecation)});
                 common.change(Method::PATCH, &format!("/v1/agents/{agent}"), change, done).await
             }
             Self::Drain(drain) => drain.run().await,
         }
+    }
+}
+
+/// The agent before a change, or null if there is none. The change then fails, and says so.
+async fn present(common: &Common, agent: &AgentId) -> anyhow::Result<Value> {
+    Ok(common.connection.open()?.find(&format!("/v1/agents/{agent}")).await?.unwrap_or_default())
+}
+
+/// A misspelt tool, or one that is left out, would be open to all without a word.
+fn warn_of_gaps(server: &Value, rules: &Map<String, Value>) {
+    for tool in rules.keys().filter(|tool| !items(&server["skills"]).iter().any(|it| it["id"] == **tool)) {
+        output::note(format!("warning: its card has no tool {tool}"));
+    }
+    let earlier = server["toolCallers"].as_object().into_iter().flat_map(Map::keys);
+    for tool in earlier.filter(|tool| !rules.contains_key(*tool)) {
+        output::note(format!("warning: this lifts the rule for {tool}"));
     }
 }
 
@@ -127,6 +147,9 @@ impl Set {
                 anyhow::bail!("write --tool-callers as TOOL=NAMESPACE,…")
             };
             tools.insert(tool.into(), list(namespaces.into()));
+        }
+        if !tools.is_empty() {
+            warn_of_gaps(&present(&common, &agent).await?, &tools);
         }
         let fields = [
             ("owner", unless_empty(owner, Value::from)),

@@ -118,8 +118,11 @@ fn agent_row(agent: &Value) -> [String; 6] {
         [] => items(&agent["skills"]).iter().map(|skill| skill["id"].clone()).collect(),
         matched => matched.to_vec(),
     };
-    let [id, health, version, auth, description] =
+    let [id, mut health, version, auth, description] =
         ["id", "health", "version", "auth", "description"].map(|name| text(&agent[name]));
+    if let Some(state) = agent["standing"].as_str().or(agent.get("deprecation").map(|_| "deprecated")) {
+        health += &format!(", {state}");
+    }
     [
         id,
         health,

@@ -156,15 +156,18 @@ impl Agent {
         self.foremost().map_or_else(|| Card::clone(&self.shown.card), |instance| instance.served_card())
     }
 
-    /// The instance for a client that is about to call. It passes over a newer version that is drained or deprecated.
+    /// The instance for a client that is about to call. It passes over a newer version that is drained or deprecated,
+    /// or that has a smaller share of the traffic.
     pub fn instance_to_call(&self) -> Option<&Arc<Instance>> {
-        let mut leaders = self.instances.leaders();
-        if self.record.governance().deprecation.is_some() {
-            let current =
+        let (mut leaders, governance) = (self.instances.leaders(), self.record.governance());
+        if governance.deprecation.is_some() || governance.traffic.is_some() {
+            let is_current =
                 |own: &&Arc<Instance>| own.is_available() && self.deprecation_of(&own.edition).is_none();
-            leaders = Some(Vec::from_iter(self.instances.iter().filter(current)))
-                .filter(|it| !it.is_empty())
-                .unwrap_or(leaders);
+            let mut current = Vec::from_iter(self.instances.iter().filter(is_current));
+            if let Some(largest) = current.iter().map(|own| self.traffic_weight(&own.edition)).max() {
+                current.retain(|own| self.traffic_weight(&own.edition) == largest);
+                leaders = current;
+            }
         }
         let newest = leaders.iter().find(|instance| instance.is_available());
         newest.and_then(|newest| best_like(&leaders, newest)).or_else(|| self.foremost())

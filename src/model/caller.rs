@@ -78,7 +78,12 @@ impl Caller {
 
     /// Whether it may see the agent's overlay and the cards under it, which can hold claims that are not approved.
     pub fn sees_originals(&self, agent: &Agent) -> bool {
-        self.belongs_to(agent.id.namespace()) || agent.unapproved_claims().next().is_none()
+        let covers_nothing_unapproved = || {
+            let review = agent.review().filter(|_| agent.record.overlay.is_some());
+            review.is_none_or(|review| agent.editions().all(|own| review.clears(&agent.record, own, None)))
+        };
+        self.belongs_to(agent.id.namespace())
+            || (agent.unapproved_claims().next().is_none() && covers_nothing_unapproved())
     }
 
     /// Whether the agent is in overviews that the caller gets without naming anything, such as the status page.

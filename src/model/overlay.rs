@@ -67,6 +67,12 @@ impl Overlay {
         self.skills.iter().any(|skill| skill.id == id)
     }
 
+    /// Whether it replaces any of the claims of `card`.
+    pub fn covers(&self, card: &Card) -> bool {
+        self.description.as_ref().is_some_and(|own| *own != card.description)
+            || card.skills.iter().any(|skill| self.has_skill(&skill.id))
+    }
+
     pub fn apply(&self, card: &mut Card) {
         if let Some(description) = &self.description {
             card.description.clone_from(description);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::naming::{self, Provenance};
 use super::placement::Placement;
 use super::{Draft, Registration, Registry, Submission};
-use crate::model::{Agent, AgentId, Caller, Edition, Format, Instance, Owner, Problem, Visibility};
+use crate::model::{Agent, AgentId, Bar, Caller, Edition, Format, Instance, Owner, Problem, Visibility};
 
 pub struct Rehearsal {
     pub id: AgentId,
@@ -17,6 +17,8 @@ pub struct Rehearsal {
     pub takes_over: bool,
     /// The visibility that the agent would have, or why it would be refused.
     pub outcome: Result<Visibility, Problem>,
+    /// Why it would be handed to nobody.
+    pub bar: Option<Bar>,
 }
 
 /// Where a card that is not pushed comes from.
@@ -77,7 +79,8 @@ impl Registry {
                 .ok_or_else(|| Problem::no_agent(&id))
         });
         let takes_over = holder.is_some() && own.is_none() && !is_repeat;
-        Ok(Rehearsal { id, holder, replaced, takes_over, outcome })
+        let bar = draft.agent(id.as_str()).and_then(|agent| agent.bar());
+        Ok(Rehearsal { id, holder, replaced, takes_over, outcome, bar })
     }
 }
 

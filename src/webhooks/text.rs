@@ -1,6 +1,6 @@
 //! An event as a few lines for a chat channel.
 
-use crate::model::{Agent, Event, Reason};
+use crate::model::{Agent, Event, Reason, ReviewState};
 use crate::views::ChangedInstance;
 
 pub const GAP: &str = "Some changes were not delivered here, because Callsign no longer has them.";
@@ -12,11 +12,17 @@ const MOST_CHARACTERS: usize = 120;
 pub fn describe(event: &Event, after: Option<&Agent>, instances: &[ChangedInstance]) -> String {
     let (id, reason) = (&event.id, event.reason);
     let Some(agent) = after else { return format!("{id} is no longer listed ({reason}).") };
-    let callable = agent.instances.iter().filter(|instance| instance.is_available()).count();
+    let callable = agent.instances.iter().filter(|instance| agent.hands_out(instance)).count();
     let mut lines = vec![match agent.instances.len() {
         0 => format!("{id} has no instance left."),
         all => format!("{id} has {callable} of {all} instances in rotation."),
     }];
+    if let Some(bar) = agent.bar() {
+        lines.push(bar.explanation(id));
+    } else if agent.unapproved_claims().any(|own| agent.review_state(own) == ReviewState::Waiting) {
+        lines.push("A change of its claims waits for review.".into());
+    }
+    lines.extend(agent.record.governance().deprecation.iter().map(|it| quoted(&it.notice(id, event.at))));
     if instances.is_empty() {
         lines.push(format!("Its record has changed ({reason})."));
     }

@@ -145,6 +145,33 @@ async fn a_rename_leaves_no_ghost() {
 }
 
 #[tokio::test]
+async fn a_replacement_that_fails_costs_no_agent() {
+    let fleet = Fleet::new().await;
+    fleet.changes(MANIFEST, &[]).await;
+    for wrong in ["BASE/typo.json", "http://127.0.0.1:1"] {
+        let done = fleet.apply(&MANIFEST.replace("BASE", wrong), &["--prune"]).await;
+        assert!(done.code == 1 && done.err.contains("shop.yaml:6"), "{done:?}");
+        assert_eq!(fleet.node.resolve("skill=returns").await, [fleet.agent.url.as_str()]);
+    }
+    assert!(fleet.changes(MANIFEST, &["--prune"]).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_file_lifts_no_restriction_by_silence_and_prunes_no_namesake() {
+    let fleet = Fleet::new().await;
+    for team in ["shop", "bank"] {
+        let file = fleet.folder.path().join(team).join("fleet.yaml");
+        fs::create_dir(file.parent().unwrap()).unwrap();
+        fs::write(&file, format!("namespaces: [{{name: {team}, owner: Us}}]")).unwrap();
+        let apply = ["apply", file.to_str().unwrap(), "--prune"];
+        fleet.node.cli(&apply).await;
+        fleet.node.cli(&["namespace", "set", team, "--review", "true"]).await;
+        assert!(fleet.node.cli(&apply).await.out.contains("Changed nothing"));
+    }
+    assert_eq!(each(&fleet.node.get("/v1/namespaces").await["items"], "name"), ["bank", "shop"]);
+}
+
+#[tokio::test]
 async fn a_mistake_names_its_file_and_line_and_nothing_is_applied() {
     let fleet = Fleet::new().await;
     for (right, wrong, line, words) in [
@@ -161,6 +188,14 @@ async fn a_mistake_names_its_file_and_line_and_nothing_is_applied() {
         ("{namespace:", "{namespaec:", 22, "the filters are"),
         ("sources:", "  - name: shop\nsources:", 5, "shop.yaml:2"),
         (MANIFEST, "\n", 1, "empty"),
+        ("[127.0.0.1]", "[*.corp.example]", 4, "quote"),
+        ("    schedule:", "    name: twin\n    schedule:", 9, "twice"),
+        (
+            MANIFEST,
+            "sources: [{url: BASE}]\nagents: [{id: desk, visibility: private}]",
+            2,
+            "public for a moment",
+        ),
     ] {
         let done = fleet.apply(&MANIFEST.replace(right, wrong), &[]).await;
         let said =

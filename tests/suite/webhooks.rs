@@ -310,3 +310,13 @@ async fn mistakes_are_refused_and_the_guard_judges_each_delivery() {
     let error = await_listed(&narrower, json!({"state": "failing"})).await["lastError"].to_string();
     assert!(error.contains("--egress") && receiver.attempts().is_empty(), "{error}");
 }
+
+#[tokio::test]
+async fn a_chat_channel_is_told_that_an_agent_waits() {
+    let (node, receiver) =
+        (Node::start(&[("review", "true"), ("egress", "127.0.0.1")]).await, Receiver::start(204));
+    node.cli(&["webhook", "add", &receiver.url, "--format", "text"]).await;
+    node.register(&Agent::start("Desk", "query_order").card(), "").await;
+    let text = receiver.taken(1).await[0]["text"].as_str().unwrap().to_owned();
+    assert!(text.starts_with("default/desk has 0 of 1 instances in rotation.\ndefault/desk waits"), "{text}");
+}

@@ -12,7 +12,7 @@ use crate::cli::client::{Client, Error, segment};
 use crate::cli::output::{self, items, text};
 use crate::cli::register::Place;
 
-/// Calls `print` for each step that is done. Returns how many failed, such as a source that cannot be reached.
+/// Calls `print` for each step that is done. Returns how many are not, such as a source that cannot be reached.
 pub async fn run(
     client: &Client,
     set: &str,
@@ -20,51 +20,79 @@ pub async fn run(
     print: fn(&Step) -> anyhow::Result<()>,
 ) -> anyhow::Result<usize> {
     let mut list = List { client, path: format!("/v1/sets/{}", segment(set)), noted: plan.noted.clone() };
-    // A visibility cannot be taken away again, so no set owns one.
-    let is_new = |step: &Step| {
-        step.before.is_null() && !matches!(&step.thing, Thing::Setting(_, field) if field == "visibility")
-    };
     let mut made = plan.made.clone();
     // Noted first, so that a run which is killed halfway leaves nothing that --prune does not know.
     made.extend(plan.steps.iter().filter(|step| is_new(step)).map(|step| step.thing.to_string()));
     list.note(&made).await?;
 
-    let (worker, mut failed) = (Worker { client, plan: &plan }, 0);
-    let (mut queue, mut second_round) = (Vec::from_iter(&plan.steps), false);
-    while !queue.is_empty() {
-        for step in std::mem::take(&mut queue) {
-            match worker.take(step).await {
-                Ok(()) => {
-                    print(step)?;
-                    if step.wanted.is_none() {
-                        made.remove(&step.thing.to_string());
-                    }
-                }
-                // What is still to be removed may hold its place, as when a source's address is respelt.
-                Err(error)
-                    if !second_round
-                        && matches!(error.status(), Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND)) =>
-                {
-                    queue.push(step)
-                }
-                Err(error) if error.is_passing() => return Err(error.into()),
-                Err(error) => {
-                    failed += 1;
-                    output::paragraph(&format!(
-                        "{}: {error}",
-                        step.wanted.as_ref().map_or(&step.label, |it| &it.place)
-                    ));
-                    if is_new(step) {
-                        made.remove(&step.thing.to_string());
-                    }
-                }
+    let worker = Worker { client, plan: &plan };
+    let mut tally = Tally { made, done: Vec::new(), failed: 0, print };
+    let (changes, removals): (Vec<_>, Vec<_>) = plan.steps.iter().partition(|step| step.wanted.is_some());
+    let mut held_up = Vec::new();
+    for step in changes {
+        match worker.take(step).await {
+            // What is still to be removed may hold its place, as when a source's address is respelt.
+            Err(error) if matches!(error.status(), Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND)) => {
+                held_up.push(step)
             }
+            outcome => tally.add(step, outcome)?,
         }
-        second_round = true;
     }
-    worker.remove_emptied_agents().await?;
-    list.note(&made).await?;
-    Ok(failed)
+    // What has failed may be the replacement of what would be removed.
+    let may_remove = tally.failed == 0;
+    for step in removals.iter().filter(|_| may_remove).chain(&held_up) {
+        tally.add(step, worker.take(step).await)?;
+    }
+    if tally.failed > 0 {
+        for step in Vec::from_iter(tally.done.extract_if(.., |step| is_removal_of_source(step))) {
+            worker.put_back(step).await?;
+            tally.made.insert(step.thing.to_string());
+            output::line(format!("+ {}, as it was", step.label))?;
+        }
+    }
+    worker.remove_emptied_agents(&tally.done).await?;
+    list.note(&tally.made).await?;
+    Ok(plan.steps.len() - tally.done.len())
+}
+
+/// A visibility cannot be taken away again, so no set owns one.
+fn is_new(step: &Step) -> bool {
+    step.before.is_null() && !matches!(&step.thing, Thing::Setting(_, field) if field == "visibility")
+}
+
+fn is_removal_of_source(step: &Step) -> bool {
+    step.wanted.is_none() && matches!(step.thing, Thing::Source(_))
+}
+
+/// What has become of the steps so far.
+struct Tally<'a> {
+    made: BTreeSet<String>,
+    done: Vec<&'a Step>,
+    failed: usize,
+    print: fn(&Step) -> anyhow::Result<()>,
+}
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, step: &'a Step, outcome: Result<(), Error>) -> anyhow::Result<()> {
+        let is_gone = match outcome {
+            Ok(()) => {
+                (self.print)(step)?;
+                self.done.push(step);
+                step.wanted.is_none()
+            }
+            Err(error) if error.is_passing() => return Err(error.into()),
+            Err(error) => {
+                self.failed += 1;
+                let place = step.wanted.as_ref().map_or(&step.label, |it| &it.place);
+                output::paragraph(&format!("{place}: {error}"));
+                is_new(step)
+            }
+        };
+        if is_gone {
+            self.made.remove(&step.thing.to_string());
+        }
+        Ok(())
+    }
 }
 
 /// The registry's list of what a set has made.
@@ -114,9 +142,7 @@ impl Worker<'_> {
                 {
                     client.send(self.patch(agent, "visibility", &shown["visibility"])).await?;
                 }
-                let mut source = shown.clone();
-                (source["url"], source["namespace"]) = (json!(url), json!(namespace));
-                client.request(Method::POST, "/v1/sources").json(&source)
+                self.crawl(url, namespace, shown)
             }
             (Thing::Setting(agent, field), _) => self.patch(agent, field, shown),
             _ => return Ok(()),
@@ -137,6 +163,19 @@ impl Worker<'_> {
             output::note(format!("{place}: the webhook's secret, shown this once, is {secret}"));
         }
         Ok(())
+    }
+
+    /// Adds a source again that this run has removed.
+    async fn put_back(&self, Step { thing, before, .. }: &Step) -> Result<(), Error> {
+        let Thing::Source(id) = thing else { return Ok(()) };
+        let [url, namespace] = ["url", "namespace"].map(|name| text(&self.plan.present.sources[id][name]));
+        self.client.send(self.crawl(&url, &namespace, before)).await.map(drop)
+    }
+
+    fn crawl(&self, url: &str, namespace: &str, settings: &Value) -> RequestBuilder {
+        let mut source = settings.clone();
+        (source["url"], source["namespace"]) = (json!(url), json!(namespace));
+        self.client.request(Method::POST, "/v1/sources").json(&source)
     }
 
     fn push(&self, agent: &str, instance: &str, shown: &Value, card: &[u8]) -> RequestBuilder {
@@ -190,8 +229,8 @@ impl Worker<'_> {
     }
 
     /// An agent whose last instance this run has renamed or removed would otherwise stay listed as down.
-    async fn remove_emptied_agents(&self) -> anyhow::Result<()> {
-        let touched = self.plan.steps.iter().flat_map(|step| match &step.thing {
+    async fn remove_emptied_agents(&self, done: &[&Step]) -> anyhow::Result<()> {
+        let touched = done.iter().flat_map(|step| match &step.thing {
             Thing::Source(id) => self.agents_of(id),
             Thing::Instance(agent, _) if step.wanted.is_none() => vec![agent.clone()],
             _ => Vec::new(),

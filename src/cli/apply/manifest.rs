@@ -102,8 +102,8 @@ fn yaml_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 fn read(file: &Path) -> Result<Vec<Manifest>, String> {
     let name = file.display();
-    let text = std::fs::read_to_string(file)
-        .map_err(|error| format!("{name}: cannot read it as UTF-8 text: {error}"))?;
+    let bytes = std::fs::read(file).map_err(|error| format!("{name}: cannot read it: {error}"))?;
+    let text = String::from_utf8(bytes).map_err(|_| format!("{name}: it is not UTF-8; save it as that"))?;
     // A failed export leaves such a file, and --prune would remove all that it held.
     if text.trim().is_empty() {
         return Err(format!(
@@ -112,15 +112,21 @@ fn read(file: &Path) -> Result<Vec<Manifest>, String> {
     }
     // A snippet might show a webhook's URL. Without strict booleans, `mode: off` in a card would be false.
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    let documents: Vec<Manifest> =
-        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
-            // The parser blames the line before a tab, where the value that it was reading began.
-            match text.lines().position(|line| line.trim_start_matches(' ').starts_with('\t')) {
-                Some(index) if error.to_string().contains(" tab") => {
-                    format!("{name}:{}: YAML is indented with spaces, and this line has a tab", index + 1)
-                }
-                _ => format!("{name}:{}: {error}", error.location().map_or(1, |at| at.line())),
-            }
-        })?;
+    let documents: Vec<Manifest> = serde_saphyr::from_multiple_with_options(&text, options)
+        .map_err(|error| format!("{name}:{}", explain(&error, &text)))?;
     Ok(documents.into_iter().map(|document| Manifest { file: file.into(), ..document }).collect())
+}
+
+/// The line and the cause, with a remedy for the usual slips.
+fn explain(error: &serde_saphyr::Error, text: &str) -> String {
+    let (line, cause) = (error.location().map_or(1, |at| at.line()), error.to_string());
+    // The parser blames the line before a tab, where the value that it was reading began.
+    match text.lines().position(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        Some(at) if cause.contains(" tab") => format!("{}: indent with spaces, and not with a tab", at + 1),
+        _ if cause.contains("unknown anchor") => {
+            format!("{line}: {cause}; quote a value that starts with `*`")
+        }
+        _ if cause.contains("DuplicateKeyPolicy") => format!("{line}: this key is given twice"),
+        _ => format!("{line}: {cause}"),
+    }
 }

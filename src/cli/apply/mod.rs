@@ -6,14 +6,14 @@ mod plan;
 mod thing;
 mod wanted;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use super::client::Connection;
 use super::output;
-use crate::model::slug;
+use crate::model::{sha256, slug};
 use plan::{Plan, Step};
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Args {
     /// Remove what an earlier apply of the same set made, and the files no longer have
     #[arg(long)]
     prune: bool,
-    /// The name under which the registry notes what these files made [default: that of the file or folder]
+    /// The name under which the registry notes what these files made [default: from their path in the repository]
     #[arg(long, value_name = "NAME")]
     set: Option<String>,
     #[command(flatten)]
@@ -39,7 +39,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let whole =
             self.path.canonicalize().with_context(|| format!("cannot read {}", self.path.display()))?;
-        let set = self.set.unwrap_or_else(|| slug(&whole.file_stem().unwrap_or_default().to_string_lossy()));
+        let set = self.set.unwrap_or_else(|| set_name(&whole));
         let (client, mut mistakes) = (self.connection.open()?.patient(), Vec::new());
         let manifests = manifest::read_all(&self.path, &mut mistakes)?;
         let plan = Plan::make(&client, &set, manifests, self.prune, &mut mistakes).await?;
@@ -62,6 +62,15 @@ impl Args {
         ensure!(failed == 0, "{} could not be changed; apply again once that is mended", things(failed));
         Ok(())
     }
+}
+
+/// The same in every checkout of a git repository, and different for `a/fleet.yaml` and `b/fleet.yaml`.
+fn set_name(path: &Path) -> String {
+    let name = slug(&path.file_stem().unwrap_or_default().to_string_lossy());
+    let repository = path.ancestors().find(|folder| folder.join(".git").exists());
+    let place = repository.and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path);
+    let folders = Vec::from_iter(place.parent().into_iter().flatten().map(|it| it.to_string_lossy()));
+    if folders.is_empty() { name } else { format!("{name}-{:.6}", sha256(folders.join("/"))) }
 }
 
 fn things(count: usize) -> String {

@@ -66,7 +66,7 @@ impl Plan {
             settings: &settings,
             namespaces: BTreeMap::new(),
             coming: BTreeMap::new(),
-            crawled: BTreeSet::new(),
+            crawled: BTreeMap::new(),
         };
         for (thing, own) in &mut wanted {
             if let Err(mistake) = judge.complete(thing, own) {
@@ -81,7 +81,7 @@ impl Plan {
         let left_over = if prune { 0 } else { unwanted.len() };
         let changed = wanted
             .into_iter()
-            .filter(|(thing, own)| present.shown(thing) != own.shown)
+            .filter(|(thing, own)| differs(thing, &present.shown(thing), &own.shown))
             .map(|(thing, own)| (thing, Some(own)));
         let removed = unwanted.into_iter().rev().filter(|_| prune).map(|thing| (thing, None));
         let steps = changed.chain(removed).map(|(thing, wanted)| {
@@ -100,6 +100,13 @@ impl Plan {
     }
 }
 
+fn differs(thing: &Thing, present: &Value, wanted: &Value) -> bool {
+    // A version counts for the first range of `traffic` that holds it, so their order matters.
+    let is_ordered = matches!(thing, Thing::Setting(_, field) if field == "traffic");
+    let keys = |value: &Value| value.as_object().map(|it| Vec::from_iter(it.keys().cloned()));
+    present != wanted || (is_ordered && keys(present) != keys(wanted))
+}
+
 /// Goes through the wanted things in order, and so knows what the earlier ones will have brought about.
 struct Judge<'a> {
     caller: &'a Caller,
@@ -108,8 +115,8 @@ struct Judge<'a> {
     namespaces: BTreeMap<String, NamespaceRecord>,
     /// The agents that cards and named sources give, with their kind where that is known.
     coming: BTreeMap<String, Option<Kind>>,
-    /// The namespaces in which a new source may give agents of any name.
-    crawled: BTreeSet<String>,
+    /// The namespaces in which a new source may give agents of any name, and whether one of those sources is public.
+    crawled: BTreeMap<String, bool>,
 }
 
 impl Judge<'_> {
@@ -120,7 +127,8 @@ impl Judge<'_> {
             |agent: &str| present.agents.get(agent).and_then(|it| text(&it["kind"]).parse::<Kind>().ok());
         match (thing, &wanted.content) {
             (Thing::Namespace(name), Content::Namespace(change)) => {
-                let record = change.clone().over(&self.namespace(name)?, self.caller)?;
+                let known = self.namespace(name)?;
+                let record = change.clone().keeping_restrictions_of(&known).over(&known, self.caller)?;
                 *shown = json!(NamespaceView::new(name, record.clone(), true));
                 self.namespaces.insert(name.clone(), record);
             }
@@ -148,15 +156,27 @@ impl Judge<'_> {
                     }
                 }
                 self.coming.extend(agent.map(|agent| (agent, None)));
-                self.crawled.extend((before.is_null() && shown["name"].is_null()).then(|| namespace.clone()));
+                if before.is_null() && shown["name"].is_null() {
+                    let usual = json!(self.namespace(namespace)?.visibility);
+                    let visibility =
+                        if shown["visibility"].is_null() { &usual } else { &shown["visibility"] };
+                    *self.crawled.entry(namespace.clone()).or_default() |= visibility != "private";
+                }
                 self.check_host(namespace, url)?;
             }
             (Thing::Setting(agent, field), _) => {
-                let may_come = self.coming.contains_key(agent)
-                    || self.crawled.iter().any(|it| agent.split('/').next() == Some(it));
+                let is_known = self.coming.contains_key(agent) || present.agents.contains_key(agent);
+                let crawled_in_public = self.crawled.get(agent.split('/').next().unwrap_or_default());
                 ensure!(
-                    may_come || present.agents.contains_key(agent),
+                    is_known || crawled_in_public.is_some(),
                     "There is no agent {agent}. Give it a `card` or a source, or mend its `id`."
+                );
+                ensure!(
+                    is_known
+                        || field != "visibility"
+                        || *shown != "private"
+                        || crawled_in_public != Some(&true),
+                    "{agent} would be public for a moment. Give its source a `name`, or `visibility: private`."
                 );
                 if field == "toolCallers"
                     && present_kind(agent).or(self.coming.get(agent).copied().flatten()) == Some(Kind::A2a)

@@ -166,6 +166,11 @@ impl Importer {
     async fn namespace(&self, record: Map<String, Value>) -> anyhow::Result<Vec<String>> {
         let name = record.get("name").map(text).unwrap_or_default();
         if let Some(other) = self.flags.namespace.as_ref().filter(|other| **other != name) {
+            ensure!(
+                record.get("review") != Some(&true.into()) || self.is_reviewed(other).await?,
+                "{name} is under review and {other} is not, so what waits would be served; \
+                 first run `callsign namespace set {other} --review true`"
+            );
             return Ok(vec![format!(
                 "the record of {name} is left out, and that of {other} holds for its agents"
             )]);
@@ -173,6 +178,12 @@ impl Importer {
         let request = self.client.request(Method::PUT, &format!("/v1/namespaces/{}", segment(&name)));
         self.client.send(request.json(&record)).await?;
         Ok(Vec::new())
+    }
+
+    async fn is_reviewed(&self, namespace: &str) -> Result<bool, client::Error> {
+        let record = self.client.find(&format!("/v1/namespaces/{}", segment(namespace))).await?;
+        let listing = self.client.find("/v1/namespaces?limit=1").await?.unwrap_or_default();
+        Ok(record.and_then(|it| it["review"].as_bool()).unwrap_or(listing["reviewByDefault"] == true))
     }
 
     /// Repeats the decisions on claims that the agent still has. Returns a warning if the token may not decide.

@@ -13,9 +13,13 @@ pub const EMBEDDED_CARD: &str = "callsign/card";
 pub const REGISTRY_EXTENSION: &str = "urn:callsign:registry";
 
 /// Whether mirrors should hold `agent`. Copies are not passed on: they would come back to registries that mirror
-/// each other, and keep one another alive. Nor are drained instances, which a mirror's probes would find healthy.
+/// each other, and keep one another alive. Nor are instances that are drained or past their sunset, which a
+/// mirror's probes would find healthy.
 pub fn is_offered(agent: &Agent) -> bool {
-    agent.instances.iter().any(|instance| !instance.record.drained && !is_copy(instance))
+    agent
+        .instances
+        .iter()
+        .any(|instance| !instance.record.drained && agent.may_offer(instance) && !is_copy(instance))
 }
 
 /// Whether a crawl took it from another Callsign.

@@ -108,10 +108,13 @@ impl<'a> ArdEntry<'a> {
             "id" => json!(agent.id),
             "namespace" => json!(agent.id.namespace()),
             "kind" => json!(agent.record.kind),
-            // ARD has no resolve step that would hold a drained agent back.
-            "health" => json!(if agent.is_drained() { Health::Down } else { agent.health() }),
+            // ARD has no resolve step that would hold back an agent that is drained, or past its sunset.
+            "health" => {
+                let is_offered = agent.instances.iter().any(|instance| agent.hands_out(instance));
+                json!(if is_offered { agent.health() } else { Health::Down })
+            }
             "drained" => json!(agent.is_drained()),
-            "instances" => json!(agent.instances.iter().filter(|instance| instance.is_available()).count()),
+            "instances" => json!(agent.instances.iter().filter(|instance| agent.hands_out(instance)).count()),
             "auth" => json!(self.auth().join(",")),
             "provider" => json!(edition.card.provider.as_ref().map(|it| clip(&it.organization, 200))),
             "verified" => json!(edition.signature.status == SignatureStatus::Verified),

@@ -112,6 +112,18 @@ impl Agent {
         self.record.governance.as_deref()?.deprecation.as_ref().filter(|it| it.covers(edition))
     }
 
+    /// The weight that `traffic` gives the version of `edition`, in thousandths. It is 0 for all without `traffic`.
+    pub fn traffic_weight(&self, edition: &Edition) -> u64 {
+        let traffic = self.record.governance.as_deref().and_then(|own| own.traffic.as_ref());
+        let weight = traffic.and_then(|traffic| Some(traffic.0[traffic.share_of(edition)?].1));
+        (1000.0 * weight.unwrap_or_default()) as u64
+    }
+
+    /// Whether `instance` is in rotation, and may be given new work.
+    pub fn hands_out(&self, instance: &Instance) -> bool {
+        instance.is_available() && self.may_offer(instance)
+    }
+
     /// Whether `instance` may be given new work, if it is in good health.
     pub fn may_offer(&self, instance: &Instance) -> bool {
         self.bar().is_none() && !self.deprecation_of(&instance.edition).is_some_and(|it| it.is_over(now()))

@@ -72,6 +72,15 @@ pub struct NamespaceChange {
 }
 
 impl NamespaceChange {
+    /// With the `listed`, `review` and `hosts` of `known` where it names none.
+    pub fn keeping_restrictions_of(mut self, known: &NamespaceRecord) -> Self {
+        let own = &mut self.record;
+        own.listed = if self.names_listed { own.listed } else { known.listed };
+        own.review = own.review.or(known.review);
+        own.hosts = own.hosts.take().or_else(|| known.hosts.clone());
+        self
+    }
+
     /// The record that replaces `known`. Unless `caller` is an unbound admin, the restrictions of `known` stay, and
     /// asking for others is refused.
     pub fn over(self, known: &NamespaceRecord, caller: &Caller) -> Result<NamespaceRecord, Problem> {

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::Claims;
-use crate::model::{Agent, AgentRecord, Code, Edition, Format, Problem, Record, Time};
+use crate::model::{Agent, AgentRecord, Code, Edition, Format, Overlay, Problem, Record, Time};
 
 /// How many sets of claims that no instance runs any more are remembered, approved and not. It is also the most that
 /// may wait at once.
@@ -89,10 +89,17 @@ impl Review {
             || this.zip(other).is_some_and(|(a, b)| a.served == b.served && a.approved == b.approved)
     }
 
-    /// Whether an outsider may see a card of `record`'s agent that first came `at` that time.
+    /// Whether an outsider may see a card of `record`'s agent as it was received, which was first `at` that time.
     pub fn clears(&self, record: &AgentRecord, edition: &Edition, at: Option<Time>) -> bool {
-        let is_approved = |overlay| self.approved.contains(&Claims::of(edition, overlay).digest());
-        at.is_some_and(|at| at < self.since) || is_approved(record.overlay.as_deref()) || is_approved(None)
+        let own = Claims::of(edition, None).digest();
+        // No reviewer has seen what an overlay covers up.
+        let is_shown_whole = |overlay: &Overlay| {
+            !overlay.covers(&edition.original().card)
+                && self.approved.contains(&Claims::of(edition, Some(overlay)).digest())
+        };
+        self.approved.contains(&own)
+            || (at.is_some_and(|at| at < self.since) && self.rejection(&own).is_none())
+            || record.overlay.as_deref().is_some_and(is_shown_whole)
     }
 
     /// Takes note of claims that `agent`, as it was until now, brings. While review `is_on`, new ones wait. While it is

@@ -30,7 +30,7 @@ pub async fn show(visit: &Visit) -> HttpResult {
 
 pub async fn submit(visit: &Visit, form: &Form) -> HttpResult {
     let id = &visit.agent()?.id;
-    match async { visit.app.change_agent(&visit.caller, id, patch(form)?).await }.await {
+    match async { visit.app.change_agent(&visit.caller, id, patch(form, id.namespace())?).await }.await {
         Ok(_) => Ok(visit.redirect(&format!("/agents/{id}#saved"))),
         Err(problem) => render(visit, form, Some(problem)).await,
     }
@@ -66,7 +66,7 @@ fn present(agent: &Agent) -> Vec<(String, String)> {
 }
 
 /// An empty field clears its setting.
-fn patch(form: &Form) -> Result<AgentPatch, Problem> {
+fn patch(form: &Form, namespace: &str) -> Result<AgentPatch, Problem> {
     let refuse = |detail: String| Problem::new(Code::INVALID_BODY, detail);
     let subject = form.get("subject");
     let members = |names: &[&str]| {
@@ -78,7 +78,13 @@ fn patch(form: &Form) -> Result<AgentPatch, Problem> {
         "owner" => json!({"owner": form.filled("owner"), "contact": form.filled("contact")}),
         "probe" => json!({"probe": members(&["mode", "path", "interval", "timeout"])}),
         "deprecation" if form.filled("clear").is_some() => json!({"deprecation": null}),
-        "deprecation" => json!({"deprecation": members(&["version", "reason", "sunset", "successor"])}),
+        "deprecation" => {
+            let mut deprecation = members(&["version", "reason", "sunset", "successor"]);
+            if let Some(name) = deprecation["successor"].as_str().filter(|it| !it.contains('/')) {
+                deprecation["successor"] = format!("{namespace}/{name}").into();
+            }
+            json!({"deprecation": deprecation})
+        }
         "overlay" => {
             let mut overlay = members(&["description", "version"]);
             overlay["skills"] = serde_json::from_str(form.filled("overlay.skills").unwrap_or("null"))

@@ -112,6 +112,9 @@ async fn an_import_serves_what_was_served_and_nothing_else() {
     let refused = second.cli(&["import", &path.to_string(), "--token", &writer]).await;
     assert!(refused.err.contains("no agent was imported") && second.list("").await.is_empty(), "{refused:?}");
 
+    let refused = second.cli(&["import", &path.to_string(), "--namespace", "moved"]).await;
+    assert!(refused.err.contains("moved --review true") && second.list("").await.is_empty(), "{refused:?}");
+
     run(&second, &format!("import {path}")).await;
     assert_eq!(listed_outside(&second, "").await, ["shop/approved", "shop/crawled"]);
     assert_eq!(second.get("/v1/agents/lab/try").await["inherited"], json!(["owner"]));

@@ -106,3 +106,21 @@ async fn a_deprecated_version_ranks_last_until_its_sunset_and_then_names_its_suc
     patch(&node, "shop/desk", json!({"deprecation": null})).await;
     assert_eq!(instances(&node, "agent=shop/desk").await, ["1", "2"]);
 }
+
+#[tokio::test]
+async fn the_card_follows_the_traffic_and_no_overview_offers_what_is_past_its_sunset() {
+    let node = fleet(&[("Desk", "1.4.0"), ("Desk", "2.0.0")]).await;
+    patch(&node, "shop/desk", json!({"traffic": {"1.x": 95, "2.x": 5}})).await;
+    assert_eq!(node.get("/v1/agents/shop/desk/.well-known/agent-card.json").await["version"], "1.4.0");
+    let page = outside(&node, "/agents/shop/desk").await.text;
+    assert!(page.contains("<code>1.x</code> 95"), "{page}");
+
+    patch(&node, "shop/desk", json!({"deprecation": {"sunset": "2020-01-02"}})).await;
+    let entry = node.get("/.well-known/ard.json").await["entries"].take();
+    let entry = entry.as_array().unwrap().iter().find(|it| it["metadata"]["id"] == "shop/desk").unwrap();
+    assert_eq!(
+        ["health", "instances", "callsignMirror"].map(|name| &entry["metadata"][name]),
+        [&json!("down"), &json!(0), &json!(false)]
+    );
+    assert!(node.cli(&["search"]).await.out.contains("deprecated"));
+}

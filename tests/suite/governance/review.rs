@@ -169,3 +169,36 @@ async fn a_block_outlives_its_agent() {
     assert_eq!(last_decision(&node).await, "blocked | agent shop/ahead | -");
     node.call("DELETE /v1/agents/shop/mistyped/block").await.expect(404);
 }
+
+#[tokio::test]
+async fn what_an_overlay_covers_up_reaches_no_outsider() {
+    let node = Node::start(&[("review", "true")]).await;
+    node.register(&desk("first", &[]), DESK).await;
+    let amended = patch(&node, "shop/desk", json!({"overlay": {"description": "Nice words"}})).await;
+    decide(&node, &amended["reviews"][0]["digest"], "approve").await.expect(200);
+    let digest = node.register(&desk("unvetted", &[]), DESK).await["digest"].take();
+    let digest = digest.as_str().unwrap();
+    for path in [
+        "/agents/shop/desk",
+        &format!("/agents/shop/desk/card?revision={digest}"),
+        &format!("/v1/agents/shop/desk/revisions/{digest}"),
+    ] {
+        assert!(!outside(&node, path).await.text.contains("unvetted"), "{path}");
+        assert!(node.call(&format!("GET {path}")).await.text.contains("unvetted"), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_feed_does_not_replay_an_agent_that_is_blocked() {
+    let node = Node::start(&[]).await;
+    let since = node.get("/v1/agents").await["revision"].take();
+    node.register(&desk("harmful", &["orders"]), DESK).await;
+    node.send("PUT /v1/agents/shop/desk/block", &json!({})).await.expect(204);
+    let path = format!("/v1/events?since={}", since.as_str().unwrap());
+    let (mut feed, mut text) =
+        (node.request(reqwest::Method::GET, &path).send().await.unwrap(), String::new());
+    while !text.contains("blocked") {
+        text += &String::from_utf8_lossy(&feed.chunk().await.unwrap().unwrap());
+    }
+    assert!(text.contains("remove") && !text.contains("harmful"), "{text}");
+}
