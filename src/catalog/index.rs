@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use roaring::{MultiOps, RoaringBitmap, RoaringTreemap};
+use roaring::{MultiOps, RoaringBitmap};
 use semver::Version;
 
 use super::Filter;
 use super::group::{self, Group, Key};
+use super::serials::Serials;
 use crate::model::{Agent, AgentId, Caller};
 use crate::search::DocId;
 
@@ -37,7 +38,7 @@ pub struct Index {
     /// Each version in the fleet, with the number of cards that have it.
     pub(super) versions: imbl::OrdMap<Version, usize>,
     /// The [serials](serial_of) of the present cards.
-    pub(super) documents: Arc<RoaringTreemap>,
+    pub(super) documents: Serials,
     pub(super) leases: usize,
 }
 

@@ -132,7 +132,7 @@ impl Indexer {
         if index.has_document(document) {
             return self.documents.hold(document);
         }
-        Arc::make_mut(&mut index.documents).insert(serial_of(document));
+        index.documents.insert(serial_of(document));
         search.put(document, id.name(), edition.card.clone());
         if let Some(version) = &edition.version {
             *index.versions.entry(version.clone()).or_default() += 1;
@@ -143,7 +143,7 @@ impl Indexer {
         let Some(&document) = edition.document.get().filter(|&&own| self.documents.release(own)) else {
             return;
         };
-        Arc::make_mut(&mut index.documents).remove(serial_of(document));
+        index.documents.remove(serial_of(document));
         search.remove(document);
         if let Some(version) = &edition.version
             && let ordmap::Entry::Occupied(mut cards) = index.versions.entry(version.clone())

@@ -18,6 +18,7 @@ mod lookup;
 mod media_type;
 mod ranked;
 mod resolve;
+mod serials;
 mod skills;
 mod targets;
 mod waiters;

@@ -2,7 +2,7 @@
 //! hits are judged by their numbers alone.
 
 use super::group::Group;
-use super::index::{Slot, slot_of};
+use super::index::{serial_of, slot_of};
 use super::list::is_document;
 use super::{Lookup, Page, Scored};
 use crate::search::{Hit, Question, RIVALS, Ranking};
@@ -13,10 +13,10 @@ impl<'a> Lookup<'a> {
     pub(super) fn rank(&self, question: Question) -> Ranking {
         let (agents, mut ranking) = (&self.state.agents, question.rank());
         let candidates = agents.candidates(&self.query.filter, self.caller, Group::All);
-        let is_everyone = agents.is_everyone(&candidates);
+        let (is_everyone, mut is_present) = (agents.is_everyone(&candidates), agents.documents.tester());
         for hits in [&mut ranking.hits, &mut ranking.runners_up] {
             hits.retain(|hit| {
-                (is_everyone || candidates.contains(slot_of(hit.doc))) && agents.has_document(hit.doc)
+                (is_everyone || candidates.contains(slot_of(hit.doc))) && is_present(serial_of(hit.doc))
             });
         }
         let best = self.best_scores(ranking.hits.iter().chain(&ranking.runners_up), RIVALS);
@@ -53,32 +53,52 @@ impl<'a> Lookup<'a> {
     }
 
     /// The scores of the `count` best agents that match, best first.
-    fn best_scores<'h>(&self, hits: impl Iterator<Item = &'h Hit>, count: usize) -> Vec<f32> {
-        let (mut best, mut to_beat) = (Vec::<(f32, Slot)>::new(), f32::NEG_INFINITY);
-        for hit in hits {
-            if hit.score <= to_beat || self.scored(hit).is_none() {
-                continue;
+    fn best_scores<'h>(&self, hits: impl Iterator<Item = &'h Hit> + Clone, count: usize) -> Vec<f32> {
+        let mut wanted = count;
+        loop {
+            let best = best_hits(hits.clone(), wanted);
+            let mut scores = Vec::from_iter(self.agents_of(best.iter()).iter().map(|scored| scored.score));
+            if scores.len() >= count || best.len() < wanted {
+                scores.sort_unstable_by(|a, b| b.total_cmp(a));
+                scores.truncate(count);
+                return scores;
             }
-            let (slot, mut score) = (slot_of(hit.doc), hit.score);
-            if let Some(other_card) = best.iter().position(|&(_, listed)| listed == slot) {
-                score = score.max(best.remove(other_card).0);
-            }
-            best.insert(best.partition_point(|&(listed, _)| listed >= score), (score, slot));
-            best.truncate(count);
-            to_beat = best.get(count - 1).map_or(to_beat, |&(last, _)| last);
+            // Some of these cards failed a filter, or share an agent.
+            wanted *= 8;
         }
-        best.into_iter().map(|(score, _)| score).collect()
     }
+}
+
+/// The `count` hits with the highest scores, in no order. `count` is at least 1.
+fn best_hits<'h>(hits: impl Iterator<Item = &'h Hit>, count: usize) -> Vec<Hit> {
+    let keep_best = |best: &mut Vec<Hit>| {
+        let lowest = best.select_nth_unstable_by(count - 1, |a, b| b.score.total_cmp(&a.score)).1.score;
+        best.truncate(count);
+        lowest
+    };
+    let (mut best, mut to_beat) = (Vec::new(), f32::NEG_INFINITY);
+    hits.for_each(|hit| {
+        if hit.score > to_beat {
+            best.push(*hit);
+            if best.len() == 2 * count {
+                to_beat = keep_best(&mut best);
+            }
+        }
+    });
+    if best.len() > count {
+        keep_best(&mut best);
+    }
+    best
 }
 
 /// An agent with several cards among `hits` counts once.
 fn count_agents(hits: &[Hit]) -> usize {
-    let mut seen = Vec::<u64>::new();
-    for slot in hits.iter().map(|hit| slot_of(hit.doc) as usize) {
-        if seen.len() <= slot / 64 {
-            seen.resize((slot / 64 + 1).next_power_of_two(), 0);
+    let mut seen = Vec::<bool>::new();
+    let is_new = |slot: &usize| {
+        if seen.len() <= *slot {
+            seen.resize((slot + 1).next_power_of_two(), false);
         }
-        seen[slot / 64] |= 1 << (slot % 64);
-    }
-    seen.iter().map(|bits| bits.count_ones() as usize).sum()
+        !std::mem::replace(&mut seen[*slot], true)
+    };
+    hits.iter().map(|hit| slot_of(hit.doc) as usize).filter(is_new).count()
 }

@@ -13,7 +13,7 @@ use crate::http::{self, BodyLimit, Document, Route, SharedApp};
 use crate::protocol::a2a::{self, Call, Dialect, Envelope};
 
 pub fn routes() -> Vec<Route> {
-    let route = |method| Route::new(method, "/gateway/{path}*", serve);
+    let route = |method| Route::new(method, format!("/gateway{}", http::ALL_BELOW), serve);
     [Method::POST, Method::GET, Method::DELETE].map(route).into()
 }
 

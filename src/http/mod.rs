@@ -22,4 +22,4 @@ pub use params::{A2A_VERSION, Params, agent_id, asked_dialect, asked_version, se
 pub use problem::{ProblemBody, refusal};
 pub use rate::{Limiter, Settings as RateSettings};
 pub use response::{HttpResult, created_or_ok, encode, no_content, ok, ok_encoded};
-pub use routing::{Route, mount};
+pub use routing::{ALL_BELOW, Route, mount};

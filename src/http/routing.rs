@@ -12,6 +12,8 @@ use indexmap::IndexMap;
 use super::metrics::{Meter, Metrics};
 use crate::model::{Code, Problem};
 
+/// The end of a route that takes all below a prefix, and whose handler reads the path by itself.
+pub const ALL_BELOW: &str = "/{path}*";
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 pub struct Route {
@@ -27,24 +29,37 @@ impl Route {
         F: Handler<Args, Output: Responder + 'static>,
         Args: FromRequest + 'static,
     {
-        let route = match method {
-            Method::GET => web::route().guard(guard::Any(guard::Get()).or(guard::Head())),
-            _ => web::method(method.clone()),
-        };
-        Self { method, path: path.into(), route: route.to(handler) }
+        Self { route: web::route().guard(takes(&method)).to(handler), method, path: path.into() }
     }
+}
+
+fn takes(method: &Method) -> guard::AnyGuard {
+    let own = guard::Any(guard::Method(method.clone()));
+    if method == Method::GET { own.or(guard::Head()) } else { own }
 }
 
 /// `lost` answers a browser that asks for a path which no route has.
 pub fn mount(config: &mut web::ServiceConfig, routes: Vec<Route>, lost: Route, metrics: &Metrics) {
-    let mut paths: IndexMap<String, Vec<Route>> = IndexMap::new();
-    for route in routes {
-        paths.entry(route.path.clone()).or_default().push(route);
+    let mut paths: IndexMap<String, (Vec<Method>, Vec<actix_web::Route>)> = IndexMap::new();
+    for Route { method, path, route } in routes {
+        let (methods, routes) = paths.entry(path.clone()).or_default();
+        methods.push(method.clone());
+        let Some(prefix) = path.strip_suffix(ALL_BELOW) else {
+            routes.push(route);
+            continue;
+        };
+        // A scope is found by comparing its prefix. Trying each pattern before it would be a tenth of a gateway call.
+        let (scope, meter) = (web::scope(prefix).guard(takes(&method)), metrics.meter(&path));
+        config.service(
+            scope
+                .default_service(route)
+                .wrap_fn(move |request, service| observe(request, service, meter.clone())),
+        );
     }
-    for (path, routes) in paths {
-        let allowed = routes.iter().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
+    for (path, (methods, routes)) in paths {
+        let allowed = methods.iter().map(Method::as_str).collect::<Vec<_>>().join(", ");
         let resource = web::resource(&path).default_service(web::to(move || wrong_method(allowed.clone())));
-        let resource = routes.into_iter().fold(resource, |resource, route| resource.route(route.route));
+        let resource = routes.into_iter().fold(resource, actix_web::Resource::route);
         let meter = metrics.meter(&path);
         config.service(resource.wrap_fn(move |request, service| observe(request, service, meter.clone())));
     }

@@ -32,8 +32,12 @@ impl Query {
     /// The share of the query that the words of `texts` cover, from 0 to 1.
     pub fn coverage<'a>(&self, texts: impl Iterator<Item = &'a str>) -> f32 {
         let mut found = vec![false; self.terms.len()];
+        let initials = self.initials();
         for text in texts {
             words::for_each_word(text, |word| {
+                if initials & initial(word) == 0 {
+                    return;
+                }
                 let mut stem = None;
                 let candidates = self.candidates(word);
                 let terms = self.terms[candidates.clone()].iter().zip(&mut found[candidates]);
@@ -58,6 +62,15 @@ impl Query {
             .map(|(term, _)| term.weight.powi(2))
             .sum();
         if covered > 0.0 { covered / self.squared_length() } else { 0.0 }
+    }
+
+    /// The [`initial`]s of all words that can match a term. A typo may be in the first letter too.
+    fn initials(&self) -> u64 {
+        let of_term = |term: &QueryTerm| match term.typos {
+            Some(1..) => u64::MAX,
+            _ => initial(&term.stem) | initial(&term.word),
+        };
+        self.terms.iter().map(of_term).fold(0, |all, own| all | own)
     }
 
     /// The terms that `word` may match. Without typos they share its first character.
@@ -86,6 +99,11 @@ impl Query {
         let unspaced: f32 = self.terms.iter().filter(is_unspaced).map(|term| term.weight.powi(2)).sum();
         (1.0 + (UNSPACED_OVERLAP - 1.0) * unspaced / self.squared_length()).sqrt().recip()
     }
+}
+
+/// A bit that stands for the first byte of `word`.
+fn initial(word: &str) -> u64 {
+    1 << (word.bytes().next().unwrap_or_default() % 64)
 }
 
 fn stable_length(stem: &str) -> usize {

@@ -28,6 +28,9 @@ static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 /// `GitHub` gives `git`, `hub` and `github`. Scripts without spaces give each character and each pair.
 pub fn for_each_word(text: &str, mut each: impl FnMut(&str)) {
     let mut word = String::new();
+    if text.is_ascii() {
+        return for_each_ascii_word(text, &mut word, &mut each);
+    }
     let mut run_start = None;
     let mut previous_unspaced = None;
     for (at, c) in text.char_indices().chain([(text.len(), ' ')]) {
@@ -45,6 +48,26 @@ pub fn for_each_word(text: &str, mut each: impl FnMut(&str)) {
             }
         }
         previous_unspaced = unspaced.then_some(at);
+    }
+}
+
+/// The common case, without decoding and nearly without copying. A page of results splits dozens of skills.
+fn for_each_ascii_word(text: &str, word: &mut String, each: &mut impl FnMut(&str)) {
+    let mut start = 0;
+    for run in text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()) {
+        let (whole, kept) =
+            (&text[start..start + run.len()], &text[start..start + run.len().min(LONGEST_WORD)]);
+        start += run.len() + 1;
+        match run {
+            [] => {}
+            [_, rest @ ..] if rest.iter().any(u8::is_ascii_uppercase) => split_camel_case(whole, word, each),
+            [b'A'..=b'Z', ..] => {
+                kept.clone_into(word);
+                word.make_ascii_lowercase();
+                each(word);
+            }
+            _ => each(kept),
+        }
     }
 }
 
@@ -111,7 +134,7 @@ pub fn is_spelled(word: &str) -> bool {
 
 /// A name without case and separators, so that `order-desk` is `Order Desk`.
 pub fn exact_key(name: &str) -> String {
-    let mut key = String::new();
+    let mut key = String::with_capacity(name.len());
     name.chars().filter(|c| c.is_alphanumeric()).for_each(|c| push_folded(c, &mut key));
     key
 }
@@ -163,6 +186,21 @@ mod tests {
             let mut terms = Vec::new();
             for_each_word(text, |word| terms.extend(term(word)));
             assert_eq!(terms.join(" "), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn ascii_is_split_as_any_other_text() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let words = |text: &str| {
+            let mut words = Vec::new();
+            for_each_word(text, |word| words.push(word.to_owned()));
+            words
+        };
+        for _ in 0..2000 {
+            let pieces = ["a", "bc", "D", "EF", "7", " ", "-", "_", "abcdefghijklmnopqrstuvwxyz"];
+            let text = String::from_iter((0..random.usize(..12)).filter_map(|_| random.choice(pieces)));
+            assert_eq!(words(&text), words(&format!("{text}…")), "{text}");
         }
     }
 

@@ -1,6 +1,6 @@
 //! The log, on standard error. A thread of its own writes it, so that a reader that stalls holds up no request.
 
-use std::io::{IsTerminal, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -12,6 +12,8 @@ use tracing_subscriber::prelude::*;
 
 /// Lines that may wait for standard error. Further ones are dropped, and counted.
 const WAITING_LINES: usize = 10_000;
+/// The rest after each write, in which lines gather. Waking the thread for every line would slow a busy gateway.
+const PAUSE: Duration = Duration::from_millis(5);
 /// How long a node that ends waits for its last lines to be written.
 const LAST_LINES: Duration = Duration::from_millis(500);
 
@@ -52,16 +54,19 @@ pub fn start(format: Format, filter: &str) -> anyhow::Result<Log> {
 }
 
 fn write_out(queue: &Queue, waiting: &Receiver<Message>) {
-    for message in waiting {
-        match message {
-            Message::Line(line) => drop(std::io::stderr().write_all(&line)),
-            Message::Mark(written) => drop(written),
+    let mut output = BufWriter::new(std::io::stderr());
+    for first in waiting {
+        for message in std::iter::once(first).chain(waiting.try_iter()) {
+            match message {
+                Message::Line(line) => drop(output.write_all(&line)),
+                Message::Mark(_written) => drop(output.flush()),
+            }
         }
-        if waiting.is_empty()
-            && let dropped @ 1.. = queue.dropped.swap(0, Ordering::Relaxed)
-        {
+        output.flush().ok();
+        if let dropped @ 1.. = queue.dropped.swap(0, Ordering::Relaxed) {
             tracing::warn!(dropped, "log lines were dropped, because standard error was not read in time");
         }
+        std::thread::sleep(PAUSE);
     }
 }
 
