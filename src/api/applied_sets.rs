@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::http::{HttpResult, Params, SharedApp, Writer, no_content, ok, read_json, segment};
-use crate::model::{AppliedSet, Grant};
+use crate::model::AppliedSet;
+use crate::views::GrantView;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = AppliedSet)]
-struct SetView<'a> {
+struct SetView {
     made: BTreeSet<String>,
     /// The caller's rights, by which a whole set can be checked before any of it is applied.
-    grants: &'a [Grant],
+    grants: Vec<GrantView>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -33,7 +34,8 @@ struct NewSet {
 )]
 pub async fn show(Writer(caller): Writer, app: SharedApp, request: HttpRequest) -> HttpResult {
     Params::none(&request)?;
-    ok(&SetView { made: app.applied_set(&caller, segment(&request, "set"))?.made, grants: &caller.grants })
+    let made = app.applied_set(&caller, segment(&request, "set"))?.made;
+    ok(&SetView { made, grants: caller.grants.iter().map(Into::into).collect() })
 }
 
 /// Note what a set has made

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::http::{Admin, HttpResult, Params, SharedApp, created_or_ok, no_content, ok, read_json, segment};
 use crate::model::{Grant, Problem, Role, Time, TokenRecord, period};
+use crate::views::GrantView;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,20 +40,11 @@ struct TokenView {
     token: Option<String>,
 }
 
-/// A role in one namespace, or without one in all of them.
-#[derive(Serialize, ToSchema)]
-#[schema(as = Grant)]
-struct GrantView {
-    role: Role,
-    namespace: Option<String>,
-}
-
 impl From<(CompactString, TokenRecord)> for TokenView {
     fn from(
         (id, TokenRecord { name, grant, created_at, expires_at, .. }): (CompactString, TokenRecord),
     ) -> Self {
-        let grant = GrantView { role: grant.role, namespace: grant.namespace.map(Into::into) };
-        Self { id: id.into(), name, grant, created_at, expires_at, token: None }
+        Self { id: id.into(), name, grant: (&grant).into(), created_at, expires_at, token: None }
     }
 }
 

@@ -13,11 +13,10 @@ words! {
 /// A role in one namespace, or without one in all of them.
 ///
 /// A stored grant that lacks a field or has an unknown one is not read, since it might then allow too much.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     pub role: Role,
-    #[schema(value_type = Option<String>)]
     #[serde(deserialize_with = "Option::deserialize")]
     pub namespace: Option<CompactString>,
 }

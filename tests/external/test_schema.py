@@ -44,6 +44,7 @@ def fill(node):
 
 def test_replies_match_the_document(start_registry, tmp_path):
     node = start_registry(egress="127.0.0.1")
+    webhook = node.call("POST", "/v1/webhooks", {"url": f"{node.url}/healthz"})["id"]
     kept, deleted = crawl_itself(node)
     known = {f"path.{name}": value for name, value in fill(node).items()} | {"path.id": kept, "query.wait": "10ms"}
     config = ["[parameters]", *(f'"{name}" = "{value}"' for name, value in known.items())]
@@ -52,6 +53,7 @@ def test_replies_match_the_document(start_registry, tmp_path):
         ("deleteAgent", "name", "deleted"),
         ("deregister", "name", "deregistered"),
         ("deleteSource", "id", deleted),
+        ("removeWebhook", "id", webhook),
         ("revokeToken", "id", node.get("/v1/tokens")["items"][0]["id"]),
     ]:
         config += ["[[operations]]", f'include-operation-id = "{operation}"', f'parameters."path.{name}" = "{value}"']
