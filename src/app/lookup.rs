@@ -25,6 +25,7 @@ impl App {
         limit: usize,
         wait: Duration,
     ) -> Result<Vec<Target>, Problem> {
+        query.check_floor()?;
         let (mut targets, mut budget) =
             (self.catalog.resolve(query, caller, limit, wait).await?, PageBudget::default());
         targets.retain(|target| budget.admits(target.weight()));
@@ -42,6 +43,7 @@ impl App {
         cursor: Option<&Cursor>,
         limit: usize,
     ) -> Result<Page, Problem> {
+        query.check_floor()?;
         self.catalog.list(query, caller, cursor, limit).await.map(bounded)
     }
 

@@ -43,6 +43,16 @@ impl Query {
         Ok(true)
     }
 
+    /// Refuses a floor on confidence without a text. A script whose text came out empty would get any agent.
+    pub fn check_floor(&self) -> Result<(), Problem> {
+        match self.min_confidence.filter(|_| self.text.is_none()) {
+            Some(floor) => {
+                Err(Problem::invalid("minConfidence", &floor.to_string(), "give a task to search for too"))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Refuses a text that is too long to be a query.
     pub fn check_text(field: &str, text: &str) -> Result<(), Problem> {
         if text.chars().count() > LONGEST_TEXT {
@@ -210,10 +220,11 @@ pub(super) fn is_document(document: DocId) -> impl Fn(&Edition) -> bool {
 }
 
 fn found(scored: &Scored, ranking: Option<&Ranking>) -> Found {
+    let confidence = ranking.and_then(|ranking| ranking.confidence(scored.score));
     Found {
         agent: scored.agent.clone(),
         score: ranking.map(|_| scored.score),
-        confidence: ranking.and_then(|ranking| ranking.confidence(scored.score)),
+        confidence: confidence.map(|own| if scored.agent.is_withdrawn() { 0.0 } else { own }),
         document: scored.document,
         matched_skills: ranking
             .zip(scored.edition())

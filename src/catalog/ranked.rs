@@ -5,6 +5,7 @@ use super::group::Group;
 use super::index::{serial_of, slot_of};
 use super::list::is_document;
 use super::{Lookup, Page, Scored};
+use crate::model::Agent;
 use crate::search::{Hit, Question, RIVALS, Ranking};
 
 impl<'a> Lookup<'a> {
@@ -19,8 +20,13 @@ impl<'a> Lookup<'a> {
                 (is_everyone || candidates.contains(slot_of(hit.doc))) && is_present(serial_of(hit.doc))
             });
         }
-        let best = self.best_scores(ranking.hits.iter().chain(&ranking.runners_up), RIVALS);
+        // A retired agent would otherwise take half of the confidence from a successor with the same card.
+        let competes = |agent: &Agent| !agent.is_withdrawn();
+        let best = self.best_scores(ranking.hits.iter().chain(&ranking.runners_up), RIVALS, competes);
         ranking.weigh(&best, self.query.min_confidence);
+        if self.query.min_confidence > Some(0.0) {
+            ranking.hits.retain(|hit| agents.with_document(hit.doc).is_some_and(|agent| competes(agent)));
+        }
         ranking
     }
 
@@ -37,7 +43,8 @@ impl<'a> Lookup<'a> {
     /// The first page for a text without filters, where each hit that [`Self::rank`] left is a match.
     pub(super) fn first_page_of(&self, ranking: &Ranking, limit: usize) -> Page {
         // One more than the page holds, for the cursor. Ids decide among equals, so all of those are read.
-        let lowest = self.best_scores(ranking.hits.iter(), limit + 1).last().copied().unwrap_or_default();
+        let lowest =
+            self.best_scores(ranking.hits.iter(), limit + 1, |_| true).last().copied().unwrap_or_default();
         let leaders = self.agents_of(ranking.hits.iter().filter(|hit| hit.score >= lowest));
         Page { total: count_agents(&ranking.hits), ..self.page_of(leaders, None, limit) }
     }
@@ -52,12 +59,18 @@ impl<'a> Lookup<'a> {
         found
     }
 
-    /// The scores of the `count` best agents that match, best first.
-    fn best_scores<'h>(&self, hits: impl Iterator<Item = &'h Hit> + Clone, count: usize) -> Vec<f32> {
+    /// The scores of the `count` best agents that match and are `admitted`, best first.
+    fn best_scores<'h>(
+        &self,
+        hits: impl Iterator<Item = &'h Hit> + Clone,
+        count: usize,
+        admitted: impl Fn(&Agent) -> bool,
+    ) -> Vec<f32> {
         let mut wanted = count;
         loop {
             let best = best_hits(hits.clone(), wanted);
-            let mut scores = Vec::from_iter(self.agents_of(best.iter()).iter().map(|scored| scored.score));
+            let found = self.agents_of(best.iter()).into_iter().filter(|scored| admitted(scored.agent));
+            let mut scores = Vec::from_iter(found.map(|scored| scored.score));
             if scores.len() >= count || best.len() < wanted {
                 scores.sort_unstable_by(|a, b| b.total_cmp(a));
                 scores.truncate(count);

@@ -48,7 +48,7 @@ impl Catalog {
     pub async fn nearest(&self, query: &Query, caller: &Caller) -> Result<Vec<super::Found>, Problem> {
         let any = Query { min_score: Some(0.0), min_confidence: None, ..query.clone() };
         let mut nearest = self.list(&any, caller, None, NEAREST).await?.items;
-        nearest.retain(|found| found.score > Some(0.0));
+        nearest.retain(|found| found.score > Some(0.0) && !found.agent.is_withdrawn());
         Ok(nearest)
     }
 

@@ -7,6 +7,7 @@ use super::client::{self, Client, Connection};
 use super::output::{self, Format, items, text};
 
 const PATH: &str = "/v1/feedback";
+const OWN: &str = " It comes from the agent's own team, so it does not count where review is on.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,17 +54,19 @@ impl Command {
                 let client = connection.open()?;
                 format.print(client.json(client.request(Method::POST, PATH).json(&body)).await, |stored| {
                     let skill = stored["skill"].as_str().map(|skill| format!(", skill {skill}"));
-                    output::line(format!(
-                        "Confirmed for {}{}.",
-                        text(&stored["agent"]),
-                        skill.unwrap_or_default()
-                    ))
+                    let caveat = if stored["own"] == true { OWN } else { "" };
+                    let (agent, skill) = (text(&stored["agent"]), skill.unwrap_or_default());
+                    output::line(format!("Confirmed for {agent}{skill}.{caveat}"))
                 })
             }
             Self::List(whose) => whose.format.print(whose.all(&whose.connection.open()?).await, |all| {
-                let columns = ["agent", "skill", "caller", "callerName", "query"];
-                let rows = items(&all["items"]).iter().map(|item| columns.map(|name| text(&item[name])));
-                output::table(["AGENT", "SKILL", "CALLER", "NAME", "QUERY"], rows)
+                let rows = items(&all["items"]).iter().map(|item| {
+                    let [agent, skill, caller, name, query] =
+                        ["agent", "skill", "caller", "callerName", "query"].map(|field| text(&item[field]));
+                    let team = if item["own"] == true { "own" } else { "other" };
+                    [agent, skill, caller, name, team.into(), query]
+                });
+                output::table(["AGENT", "SKILL", "CALLER", "NAME", "TEAM", "QUERY"], rows)
             }),
             Self::Delete(whose) => {
                 let client = whose.connection.open()?;

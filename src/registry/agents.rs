@@ -214,6 +214,7 @@ impl Registry {
         self.check_writer(caller, &id)?;
         let rule = move |draft: &mut Draft| {
             let Some(agent) = draft.agent(id.as_str()) else {
+                draft.drop_feedback(&id);
                 return draft.discard_damaged_agent(&id).then_some(()).ok_or_else(|| Problem::no_agent(&id));
             };
             let going: Vec<_> = sources.iter().filter(|source| supplies_only(draft, source, &id)).collect();

@@ -175,9 +175,13 @@ impl<'a> Draft<'a> {
     }
 
     /// Feedback goes with its agent. The audit trail has the agent's deletion for it.
-    fn drop_feedback(&mut self, agent: &AgentId) {
+    pub(super) fn drop_feedback(&mut self, agent: &AgentId) {
         let (records, actor) = (self.records.clone(), self.actor.take());
         records.feedback_for(agent.as_str()).for_each(|(id, _)| self.set_record::<FeedbackRecord>(id, None));
+        let kind = FeedbackRecord::KIND;
+        for damaged in self.registry.set_aside.keys("records", &format!("{kind} {agent} ")) {
+            self.set_record::<FeedbackRecord>(&damaged[kind.len() + 1..], None);
+        }
         self.actor = actor;
     }
 

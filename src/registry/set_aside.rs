@@ -20,6 +20,15 @@ impl SetAside {
         self.0.lock().contains_key(&(table, key.into()))
     }
 
+    /// The keys in `table` that start with `prefix`.
+    pub(super) fn keys(&self, table: &'static str, prefix: &str) -> Vec<String> {
+        let rows = self.0.lock();
+        let keys = rows.range((table, prefix.to_owned())..).map(|(row, _)| row);
+        keys.take_while(|(own, key)| *own == table && key.starts_with(prefix))
+            .map(|row| row.1.clone())
+            .collect()
+    }
+
     /// The record of an agent that is out although its own row can be read.
     pub(super) fn agent_record(&self, id: &AgentId) -> Option<AgentRecord> {
         self.0.lock().get(&("agents", id.to_string()))?.clone()

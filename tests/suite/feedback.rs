@@ -106,17 +106,51 @@ async fn a_flood_replaces_its_own_feedback() {
     let node = Node::start(&[]).await;
     node.register(&office(), "").await;
     confirm(&node, ADMIN, "office", "honest invoices").await.expect(201);
-    for (caller, kept) in [(0, 11), (1, 21), (2, 30), (3, 30)] {
+    for (caller, kept) in [6, 11, 16, 21, 26, 30, 30].into_iter().enumerate() {
         let token = node.token("reader", None).await;
-        for n in 0..12 {
+        for n in 0..7 {
             confirm(&node, &token, "office", &format!("invoices {caller}x{n}")).await.expect(201);
         }
         let all = stored(&node, "").await;
         assert_eq!(all.len(), kept);
-        assert!(all.contains(&"honest invoices".into()) && all.contains(&format!("invoices {caller}x11")));
+        assert!(all.contains(&"honest invoices".into()) && all.contains(&format!("invoices {caller}x6")));
     }
     confirm(&node, ADMIN, "office", "the weather").await.expect(201);
     assert_eq!(stored(&node, "").await.len(), 31, "each skill has a bound of its own");
+}
+
+#[tokio::test]
+async fn a_popular_query_pushes_out_no_other() {
+    let node = Node::start(&[]).await;
+    node.register(&described("Desk", "Helps"), "").await;
+    for query in ["payslip", "pension"].into_iter().chain(["day off"; 31]) {
+        confirm(&node, &node.token("reader", None).await, "desk", query).await.expect(201);
+    }
+    let all = stored(&node, "").await;
+    assert!(all.len() == 30 && all.contains(&"payslip".into()) && all.contains(&"pension".into()), "{all:?}");
+}
+
+#[tokio::test]
+async fn variants_of_a_query_do_not_buy_the_first_place() {
+    let node = Node::start(&[]).await;
+    node.register(&described("Desk", "Resets passwords and laptops"), "").await;
+    node.register(&described("Ledger", "Reconciles invoices"), "").await;
+    for n in 0..20 {
+        confirm(&node, ADMIN, "ledger", &format!("reset password {n}")).await.expect(201);
+    }
+    node.await_index().await;
+    assert_eq!(node.list("q=reset+password").await[0], "default/desk");
+}
+
+#[tokio::test]
+async fn confirming_again_moves_feedback_from_a_skill_that_is_gone() {
+    let node = Node::start(&[]).await;
+    for (skill, status) in [("main", 201), ("track", 200)] {
+        node.register(&with_skills("Desk", &[(skill, "Helps")]), "").await;
+        assert_eq!(confirm(&node, ADMIN, "desk", "late parcel").await.expect(status)["skill"], skill);
+    }
+    node.await_index().await;
+    assert_eq!(node.list("q=late+parcel").await, ["default/desk"]);
 }
 
 #[tokio::test]
@@ -292,4 +326,8 @@ async fn the_command_line_adds_corrects_lists_and_deletes() {
         "{listed}"
     );
     assert_eq!(out("feedback delete --caller admin").await, "Deleted 1.\n");
+
+    let team = node.token("writer", Some("default")).await;
+    assert!(out(&format!("feedback add office gold --token {team}")).await.contains("own team"));
+    assert!(out("feedback list").await.contains(" own "));
 }

@@ -118,6 +118,26 @@ async fn an_unsure_search_can_give_nothing_and_names_the_nearest() {
 }
 
 #[tokio::test]
+async fn a_floor_on_confidence_needs_a_text() {
+    let node = with_twins().await;
+    for asked in ["agents?", "resolve?", "resolve?q=+&"] {
+        node.call(&format!("GET /v1/{asked}minConfidence=0.9")).await.problem(400, "invalid_parameter");
+    }
+}
+
+#[tokio::test]
+async fn a_retired_agent_takes_no_confidence_from_its_successor() {
+    let node = with_twins().await;
+    let retired = json!({"deprecation": {"sunset": "2020-01-01T00:00:00Z"}});
+    node.send("PATCH /v1/agents/south/south", &retired).await.expect(200);
+    let all = confidences(&node.get("/v1/agents?q=weather").await);
+    assert!(all[0] > 0.7 && all[1] == 0.0, "{all:?}");
+    assert_eq!(node.list("q=weather&minConfidence=0.7").await, ["default/north"]);
+    let unsure = node.call("GET /v1/resolve?q=weather&minConfidence=1").await;
+    assert_eq!(unsure.json["suggestions"], json!(["default/north"]));
+}
+
+#[tokio::test]
 async fn an_endpoint_that_takes_few_texts_gets_smaller_batches() {
     let endpoint = Embeddings::with_limits(10, usize::MAX);
     let node = Node::start(&endpoint.settings()).await;

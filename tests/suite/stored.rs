@@ -116,6 +116,24 @@ async fn a_damaged_agent_is_named_set_aside_and_private_when_it_comes_back() {
 }
 
 #[tokio::test]
+async fn feedback_goes_with_its_agent_whichever_is_damaged() {
+    let mut node = Node::start(&[]).await;
+    for name in ["broken", "whole"] {
+        node.register(&desk(name), "").await;
+        node.send("POST /v1/feedback", &json!({"agent": name, "query": "late parcel"})).await.expect(201);
+    }
+    let damage = "UPDATE agents SET record = '{' WHERE id = 'default/broken'; \
+                  UPDATE records SET record = '{' WHERE id LIKE 'default/whole %'";
+    edit(&mut node, damage).await;
+    await_set_aside(&node, 2).await;
+    for name in ["broken", "whole"] {
+        node.call(&format!("DELETE /v1/agents/default/{name}")).await.expect(204);
+    }
+    await_set_aside(&node, 0).await;
+    assert!(column(&node, "SELECT id FROM records WHERE kind = 'feedback'").await.is_empty());
+}
+
+#[tokio::test]
 async fn a_damaged_instance_or_card_takes_nothing_else_with_it() {
     let mut node = Node::start(&[]).await;
     for instance in ["a", "b"] {

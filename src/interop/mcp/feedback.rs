@@ -13,5 +13,6 @@ pub async fn give(app: &App, caller: &Arc<Caller>, arguments: Arguments) -> Resu
     let given = Given::new(arguments, &["id", "query", "skill"])?;
     let (id, query) = (given.id()?, given.required("query", "the task, as it was searched for")?);
     let (is_new, record) = app.confirm(caller, &id, query, given.text("skill")?).await?;
-    Ok(without_nulls(json!({"id": id, "skill": record.skill, "repeat": !is_new})))
+    let own = record.own.then_some(true);
+    Ok(without_nulls(json!({"id": id, "skill": record.skill, "repeat": !is_new, "own": own})))
 }

@@ -124,6 +124,12 @@ impl Agent {
         instance.is_available() && self.may_offer(instance)
     }
 
+    /// Whether no health could bring it into rotation: it is barred, or all of its versions are past their sunset.
+    pub fn is_withdrawn(&self) -> bool {
+        let is_over = |edition| self.deprecation_of(edition).is_some_and(|it| it.is_over(now()));
+        self.bar().is_some() || self.editions().map(AsRef::as_ref).all(is_over)
+    }
+
     /// Whether `instance` may be given new work, if it is in good health.
     pub fn may_offer(&self, instance: &Instance) -> bool {
         self.bar().is_none() && !self.deprecation_of(&instance.edition).is_some_and(|it| it.is_over(now()))
