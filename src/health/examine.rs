@@ -77,6 +77,14 @@ impl Examination<'_> {
             (ProbeMode::Off, _) if !endpoint.interface.foreign_loopback => {
                 Outcome::new(Verdict::Unknown, "not probed: the agent's `probe` is off")
             }
+            (ProbeMode::Http, Some(candidates))
+                if candidates.is_misplaced && endpoint.interface == endpoint.stated =>
+            {
+                let outcome = probe.get(endpoint.interface, self.http_path()).await;
+                Search { probe, edition, endpoint, candidates }
+                    .unless_neighbour(outcome, endpoint.stated)
+                    .await
+            }
             (ProbeMode::Http, _) => probe.get(endpoint.interface, self.http_path()).await,
             (ProbeMode::A2a, Some(candidates)) => Search { probe, edition, endpoint, candidates }.run().await,
             _ => probe.ask(endpoint.interface).await,

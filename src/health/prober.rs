@@ -237,7 +237,10 @@ impl Prober {
         let was_up = endpoint.check.is_some_and(|known| known.rank != Rank::Down);
         let may_be_cold = endpoint.rank == Rank::Unknown && obstacle == Some(Obstacle::TimedOut);
         let falls = check.rank == Rank::Down && (was_up || may_be_cold);
-        let in_doubt = falls && check.failures < FAILURES_FOR_DOWN;
+        // A 429 shows neither where the agent is nor that it is down.
+        let is_put_off =
+            is_suspect && check.rank == Rank::Down && matches!(obstacle, Some(Obstacle::RateLimited(_)));
+        let in_doubt = is_put_off || (falls && check.failures < FAILURES_FOR_DOWN);
         if falls
             && was_up
             && !in_doubt
@@ -251,7 +254,7 @@ impl Prober {
         let may_be_starting =
             endpoint.check.is_none_or(|known| known.failures == 1 && check.at - known.at < STARTING_TIME);
         let pace = Pace { interval, is_drained: instance.record.drained, may_be_starting };
-        let pause = if in_doubt { RETRY_AFTER } else { pace.pause(&check, obstacle) };
+        let pause = if in_doubt && !is_put_off { RETRY_AFTER } else { pace.pause(&check, obstacle) };
 
         let counts = !in_doubt && !check.stale && is_news(&check, endpoint.check, may_repair);
         let is_unfit = check.rank == Rank::Down || (is_suspect && check.repair.is_some());

@@ -131,12 +131,17 @@ impl Search<'_> {
         {
             return better;
         }
+        self.or_with_other_slash(own, stated).await
+    }
+
+    /// `outcome`, unless `interface` missed the agent only by its final slash.
+    async fn or_with_other_slash(&self, outcome: Outcome, interface: &Interface) -> Outcome {
         // A redirect to the other form may have led to an address that only the proxy in front of the agent knows.
-        let may_be_astray = matches!(own.obstacle, None | Some(Obstacle::Unreachable))
-            && !own.in_protocol
-            && own.verdict != Verdict::Unconfirmed;
-        let Some(twin) = other_slash(stated).filter(|_| may_be_astray) else { return own };
-        Some(self.ask_at(&twin).await).filter(|better| better.in_protocol).unwrap_or(own)
+        let may_be_astray = matches!(outcome.obstacle, None | Some(Obstacle::Unreachable))
+            && !outcome.in_protocol
+            && outcome.verdict != Verdict::Unconfirmed;
+        let Some(twin) = other_slash(interface).filter(|_| may_be_astray) else { return outcome };
+        Some(self.ask_at(&twin).await).filter(|better| better.in_protocol).unwrap_or(outcome)
     }
 
     /// The outcome at the first candidate that is not plainly wrong, else at the last.
@@ -145,7 +150,7 @@ impl Search<'_> {
         for (position, url) in self.candidates.urls.iter().enumerate() {
             let candidate =
                 Interface { url: url.clone(), foreign_loopback: false, ..self.endpoint.stated.clone() };
-            let mut outcome = self.ask_at(&candidate).await;
+            let mut outcome = self.or_with_other_slash(self.ask_at(&candidate).await, &candidate).await;
             if position > 0 && position + 1 == self.candidates.urls.len() {
                 // It lies outside the prefix below which the card was served.
                 outcome = self.unless_neighbour(outcome, &candidate).await;
@@ -164,7 +169,7 @@ impl Search<'_> {
     }
 
     /// Overrules `outcome` if the server at `interface` has a card that claims this endpoint under another name.
-    async fn unless_neighbour(&self, outcome: Outcome, interface: &Interface) -> Outcome {
+    pub async fn unless_neighbour(&self, outcome: Outcome, interface: &Interface) -> Outcome {
         let Some(url) = interface.http_url().filter(|_| outcome.is_alive()) else { return outcome };
         let path = |url: &Url| url.path().trim_end_matches('/').to_owned();
         let mut prefixes = vec![path(&url), String::new()];

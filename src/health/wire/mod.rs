@@ -41,6 +41,7 @@ const NO_SUCH_TASK: &[&str] = &[
     "notaskfound",
     "unknowntask",
     "notfindtask",
+    "notfoundtask",
 ];
 const UNSUPPORTED_OPERATION: &[&str] =
     &["unsupportedoperation", "operationisnotsupported", "operationnotsupported"];
@@ -69,7 +70,8 @@ impl Question<'_> {
     /// Reads a reply that is in none of A2A's formats.
     fn read_plain(&self, reply: &Reply, body: &Value) -> Answer {
         let status = reply.status.as_u16();
-        let error = if reply.status.is_success() { &body["error"] } else { body };
+        let remark = ["error", "detail", "message"].into_iter().find_map(|member| body.get(member));
+        let error = if reply.status.is_success() { remark.unwrap_or(&Value::Null) } else { body };
         let says_so = |text: &str| self.says_task_not_found(text);
         // API gateways say the same of a route that they do not know, but with a 404.
         let is_from_handler = reply.status.is_success() || body["jsonrpc"] == "2.0";

@@ -56,10 +56,9 @@ fn read(reply: &Reply, question: &Question) -> Answer {
         Answer::Expected(format!("GET task answered \"task not found\" (HTTP {status}), as it should"))
     } else if is(ErrorKind::ExtensionRequired) {
         Answer::Expected(format!("GET task answered that an extension is required (HTTP {status})"))
-    } else if is(ErrorKind::VersionNotSupported)
-        || is(ErrorKind::MethodNotFound)
-        || code == Some(ErrorKind::InvalidRequest.code())
-    {
+    } else if is(ErrorKind::MethodNotFound) {
+        Answer::Refused(format!("GET task got \"method not found\" (HTTP {status})"))
+    } else if is(ErrorKind::VersionNotSupported) || code == Some(ErrorKind::InvalidRequest.code()) {
         Answer::Foreign(format!("A2A {} is refused with HTTP {status}", question.version.as_str()))
     } else if is_unsupported {
         Answer::Expected(format!("GET task answered \"unsupported operation\" (HTTP {status})"))

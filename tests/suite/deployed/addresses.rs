@@ -25,6 +25,8 @@ async fn a_local_address_gives_way_to_the_one_that_served_the_card() {
         ("", "http://127.0.0.1:9/a2a", "/a2a"),
         ("", "http://[::]:9/rpc", "/rpc"),
         ("", "https://[::1]:9/", "/"),
+        ("", "http://localhost:9/rpc", "/rpc/"),
+        ("/calc", "http://localhost:9/rpc/", "/calc/rpc"),
         ("/calc", "http://0.0.0.0:9/", "/calc/"),
         ("/calc", "http://localhost:9", "/calc"),
         ("/calc", "http://localhost:9/a2a", "/calc/a2a"),
@@ -162,6 +164,44 @@ async fn a_neighbour_is_never_handed_out_whether_the_agent_starts_runs_or_dies()
     agent.stop().await;
     node.await_health("default/own", "down").await;
     assert_eq!(show(&node, "own").await["instances"][0]["url"], agent.url);
+}
+
+#[tokio::test]
+async fn a_mapped_agent_is_found_past_an_inner_redirect_or_a_gateways_refusal() {
+    let node = Node::probing(&[]).await;
+    let agent = Agent::start("Any", "work");
+    agent.set("/inner/rpc", Answer::Header(307, "location", dead("/rpc/")));
+    agent.set("/prod/", Answer::Status(403));
+    for (name, claimed, real) in [("inner", "/rpc", "/inner/rpc/"), ("prod", "/", "/prod")] {
+        agent.set(real, Answer::NoTask("GetTask"));
+        node.register(&card(name, &dead(claimed), "work"), &format!("source={}/{name}{CARD}", agent.base))
+            .await;
+        assert_eq!(handed_out(&node, name).await, format!("{}{real} JSONRPC 1.0", agent.base));
+    }
+}
+
+#[tokio::test]
+async fn a_mapped_agent_that_limits_its_rate_is_neither_down_nor_handed_out() {
+    let node = Node::probing(&[]).await;
+    let agent = claiming("Busy", &dead("/a2a"));
+    agent.behave(Answer::Header(429, "retry-after", "1".into()));
+    node.crawl(&agent.base).await;
+    eventually("it is probed again", async || agent.hits("/a2a").len() > 3).await;
+    assert_eq!(show(&node, "busy").await["health"], "unknown");
+    assert!(node.resolve("skill=work").await.is_empty());
+
+    agent.behave(Answer::NoTask("GetTask"));
+    assert_eq!(handed_out(&node, "busy").await, format!("{} JSONRPC 1.0", agent.url));
+}
+
+#[tokio::test]
+async fn an_http_probe_does_not_take_a_neighbour_for_the_agent() {
+    let node = Node::probing(&[]).await;
+    let neighbour = Agent::start("Neighbour", "other");
+    let agent = claiming("Own", &neighbour.url);
+    add_source(&node, json!({"url": agent.base, "probe": "http"})).await;
+    let detail = probed(&node, "own").await;
+    assert!(detail["health"] == "down" && evidence(&detail).contains("another agent"), "{detail}");
 }
 
 #[tokio::test]

@@ -31,6 +31,8 @@ async fn json_rpc_answers_are_judged_by_the_table() {
         (Answer::Json(200, json!({"error": "Unknown method: GetTask"})), false, unsure),
         (Answer::RpcError(-32004), false, sure),
         (words(404, "No such task"), false, sure),
+        (words(200, "Task not found"), false, sure),
+        (words(500, "Not found: task 7"), false, sure),
         (words(404, "No task with ID 7"), false, sure),
         (words(500, "Task ID '7' could not be found"), false, sure),
         (Answer::RpcError(-32601), false, unsure),
@@ -45,7 +47,7 @@ async fn json_rpc_answers_are_judged_by_the_table() {
         (Answer::RpcError(-32009), false, down),
         (Answer::Status(400), false, down),
         (words(404, "Method tasks/get not found: s3cret"), false, down),
-        (words(200, "Task not found"), false, down),
+        (words(200, "Welcome"), false, down),
         (result(json!("pong")), false, down),
     ]
     .into_iter()
@@ -73,6 +75,7 @@ async fn a_404_counts_only_if_it_is_about_the_task() {
         ("reason", rest_not_found(), ("healthy", true)),
         ("string", Answer::Json(404, json!("Task not found.")), ("healthy", true)),
         ("routed", routed, ("healthy", false)),
+        ("sender", Answer::Json(404, json!({"error": {"code": -32601}})), ("healthy", false)),
         ("empty", Answer::Status(404), ("down", false)),
         ("generic", Answer::Json(404, json!({"detail": "Not Found"})), ("down", false)),
     ] {
