@@ -8,6 +8,9 @@ use super::words;
 
 /// The terms of one confirmed query that count. A long text would otherwise match every task.
 const MOST_TERMS: usize = 40;
+/// How many of a card's confirmed queries count for one term. Variants of a query would otherwise pile up its words
+/// until they outweigh a card that really has them.
+const MOST_QUERIES_FOR_A_TERM: f32 = 3.0;
 
 /// A task for which a caller said that the card's agent was right.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +63,11 @@ impl Feedback {
             Self::BesideMeaning => 0.3,
             Self::WordsAlone => 0.5,
         }
+    }
+
+    /// The occurrences on the card that a term in this many confirmed queries is worth.
+    pub fn worth(self, queries: f32) -> f32 {
+        self.weight() * queries.min(MOST_QUERIES_FOR_A_TERM)
     }
 
     /// Scales the word score of a card with feedback, whose further words would otherwise crowd out cards with none.

@@ -221,7 +221,7 @@ impl Keywords {
             let (own, mut confirmed) = (start..postings.len(), Vec::new());
             append(segment, &segment.confirmed, stem, first, &mut confirmed)?;
             for Posting { slot, occurrences } in confirmed {
-                let occurrences = feedback.weight() * occurrences;
+                let occurrences = feedback.worth(occurrences);
                 match postings[own.clone()].binary_search_by_key(&slot, |posting| posting.slot) {
                     Ok(at) => postings[start + at].occurrences += occurrences,
                     Err(_) => postings.push(Posting { slot, occurrences }),
