@@ -14,7 +14,7 @@ use tantivy::{InvertedIndexReader, Term};
 use super::feedback::Feedback;
 use super::query::{K1, MOST_TERMS_TO_FORGIVE, Query, QueryTerm};
 use super::text_index::{Exact, Segment, Snapshot};
-use super::{Confirmation, DocId, words};
+use super::{Confirmation, DocId, Hit, words};
 
 const B: f32 = 0.75;
 /// Imagined cards that match nothing. Without them every word of a tiny registry would count as common.
@@ -24,8 +24,10 @@ const NEAR_WEIGHT: f32 = 0.9;
 /// How much more feedback can damp a card's terms by making it longer. Without a bound, feedback for one skill would
 /// bury the words of the others.
 const MOST_DAMPING_BY_FEEDBACK: f32 = 1.5;
-/// The cards that are tested together, without a branch.
+/// The cards that are scored together, without a branch.
 const LANES: usize = u32::BITS as usize;
+/// Room is reserved for one hit in this many cards, since growing a long list copies it.
+const CARDS_PER_HIT: usize = 4;
 /// Bounds the work for a whole card used as a query.
 const MOST_TERMS: usize = 2000;
 const NEAR_CACHE: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -74,36 +76,37 @@ impl Keywords {
         Self { snapshot, damping: Default::default(), near: Mutex::new(LruCache::new(NEAR_CACHE)) }
     }
 
-    /// Calls `each` with every card that shares a word with `texts` and is `wanted`. That test runs for the whole
-    /// fleet, so it should be plain arithmetic.
-    pub fn search<'a>(
+    /// Every card that shares a word with `texts`.
+    pub fn matches<'a>(
         &self,
         texts: impl IntoIterator<Item = &'a str>,
         feedback: Feedback,
-        wanted: impl Fn(Match) -> bool,
-        mut each: impl FnMut(DocId, Match),
-    ) -> tantivy::Result<Query> {
+    ) -> tantivy::Result<(Query, Vec<(DocId, Match)>)> {
         let (query, sums) = self.sum(texts, feedback)?;
-        let (per_strength, per_coverage) =
-            (query.squared_length().sqrt().recip(), query.squared_length().recip());
-        let independence = query.independence();
-        let scaled = |sum: Sum| Match {
-            strength: sum.strength * per_strength,
-            coverage: sum.coverage * per_coverage,
-            independence,
-        };
+        let (mut matches, scaled) = (Vec::new(), scale(&query));
         for (first, segment) in self.segments() {
             let sums = &sums[first as usize..][..segment.ids.len()];
-            for (ids, sums) in segment.ids.chunks(LANES).zip(sums.chunks(LANES)) {
-                let mut passed = passing(sums, |sum| (sum.strength > 0.0) & wanted(scaled(sum)));
-                while passed != 0 {
-                    let lane = passed.trailing_zeros() as usize;
-                    each(ids[lane], scaled(sums[lane]));
-                    passed &= passed - 1;
-                }
-            }
+            sift(sums, |sum| sum.strength, 0.0, |at, _| matches.push((segment.ids[at], scaled(sums[at]))));
         }
-        Ok(query)
+        Ok((query, matches))
+    }
+
+    /// The cards that share a word with `text` and get at least `lowest` from `score`. That runs for the whole fleet,
+    /// so it should be plain arithmetic.
+    pub fn hits(
+        &self,
+        text: &str,
+        score: impl Fn(Match) -> f32,
+        lowest: f32,
+    ) -> tantivy::Result<(Query, Vec<Hit>)> {
+        let (query, sums) = self.sum([text], Feedback::WordsAlone)?;
+        let (mut hits, scaled) = (Vec::with_capacity(sums.len() / CARDS_PER_HIT), scale(&query));
+        for (first, segment) in self.segments() {
+            let sums = &sums[first as usize..][..segment.ids.len()];
+            let keep = |at: usize, score| hits.push(Hit { doc: segment.ids[at], score });
+            sift(sums, |sum| score(scaled(sum)), lowest, keep);
+        }
+        Ok((query, hits))
     }
 
     pub fn has_feedback(&self) -> bool {
@@ -248,7 +251,7 @@ impl Keywords {
                 0 => FuzzyTermQuery::new_prefix(term, 0, true),
                 _ => FuzzyTermQuery::new(term, typos, true),
             };
-            near = Near { typos, postings: self.matches(&query)? };
+            near = Near { typos, postings: self.spelled_like(&query)? };
             if !near.postings.is_empty() {
                 break;
             }
@@ -258,7 +261,7 @@ impl Keywords {
         Ok(near)
     }
 
-    fn matches(&self, query: &FuzzyTermQuery) -> tantivy::Result<Vec<Posting>> {
+    fn spelled_like(&self, query: &FuzzyTermQuery) -> tantivy::Result<Vec<Posting>> {
         let mut postings = Vec::new();
         let Some(any) = self.snapshot.segments.first() else { return Ok(postings) };
         let weight = query.weight(EnableScoring::disabled_from_schema(any.reader.schema()))?;
@@ -272,14 +275,33 @@ impl Keywords {
     }
 }
 
-/// A bit for each of at most [`LANES`] sums, set where it passes. The compiler turns this into vector instructions.
-#[multiversion::multiversion(targets("x86_64+avx2"))]
-fn passing<F: Fn(Sum) -> bool>(sums: &[Sum], passes: F) -> u32 {
-    let mut bits = 0;
-    for (lane, &sum) in (0..u32::BITS).zip(sums) {
-        bits |= u32::from(passes(sum)) << lane;
+/// Makes a card's sums for `query` comparable with those for other queries.
+fn scale(query: &Query) -> impl Fn(Sum) -> Match + use<> {
+    let (squared_length, independence) = (query.squared_length(), query.independence());
+    let (per_strength, per_coverage) = (squared_length.sqrt().recip(), squared_length.recip());
+    move |sum| Match {
+        strength: sum.strength * per_strength,
+        coverage: sum.coverage * per_coverage,
+        independence,
     }
-    bits
+}
+
+/// Calls `keep` with the position and the score of each card that has a word and scores at least `lowest`. Cards are
+/// scored [`LANES`] at a time, which the compiler turns into vector instructions.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn sift<S: Fn(Sum) -> f32, K: FnMut(usize, f32)>(sums: &[Sum], score: S, lowest: f32, mut keep: K) {
+    for (chunk, sums) in sums.chunks(LANES).enumerate() {
+        let (mut scores, mut passed) = ([0.0; LANES], 0);
+        for ((lane, &sum), scored) in (0..u32::BITS).zip(sums).zip(&mut scores) {
+            *scored = score(sum);
+            passed |= u32::from((sum.strength > 0.0) & (*scored >= lowest)) << lane;
+        }
+        while passed != 0 {
+            let lane = passed.trailing_zeros() as usize;
+            keep(chunk * LANES + lane, scores[lane]);
+            passed &= passed - 1;
+        }
+    }
 }
 
 /// Adds the segment's cards that hold `term` in `field`, in order. `first` is the segment's first slot.

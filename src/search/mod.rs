@@ -39,7 +39,7 @@ pub use self::feedback::{Confirmation, query_key};
 use self::indexing::Indexes;
 pub use self::passages::clip;
 use self::ranking::or_empty;
-pub use self::ranking::{Hit, Question, Ranking};
+pub use self::ranking::{Question, Ranking};
 pub use self::settings::Settings;
 use crate::card::Card;
 use crate::egress;
@@ -47,6 +47,13 @@ use crate::tasks::{Vital, spawn_vital};
 
 /// One distinct card of an agent. Numbers rise and are never used again.
 pub type DocId = u64;
+
+/// A card that answers a query.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hit {
+    pub doc: DocId,
+    pub score: f32,
+}
 
 /// How queries are ranked right now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]

@@ -15,17 +15,11 @@ use super::semantic::Semantic;
 use super::table::Compare;
 use super::text_index::Exact;
 use super::vectors::QueryVector;
-use super::{DocId, words};
+use super::{DocId, Hit, words};
 use crate::card::Card;
 
 /// A skill is named when it scores at least this share of the card's best.
 const NEAR_BEST_SKILL: f32 = 0.6;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Hit {
-    pub doc: DocId,
-    pub score: f32,
-}
 
 #[derive(Default)]
 pub struct Ranking {
@@ -165,24 +159,13 @@ impl Ranking {
         text: &str,
         min_score: Option<f32>,
     ) -> anyhow::Result<Self> {
-        let (mut hits, lowest) = (Vec::new(), min_score.unwrap_or(1.0).min(DEFAULT_MIN_SCORE));
-        let words = if let Some(reading) = &reading {
-            let mut matches = Vec::new();
-            let each = |doc, words| matches.push((doc, words));
-            let query = keywords.search([text], Feedback::BesideMeaning, |_| true, each)?;
-            hits = reading.hits(matches, lowest, Compare::WholeAndBestSkill, score::relevance);
-            query
-        } else {
-            // A little under what the lowest score takes, so that rounding loses no card.
-            let least_evidence = 0.999 * score::evidence_for(lowest);
-            keywords.search(
-                [text],
-                Feedback::WordsAlone,
-                |words| score::evidence_of_words(words) >= least_evidence,
-                |doc, words| {
-                    keep(&mut hits, doc, score::of_evidence(score::evidence_of_words(words)), lowest)
-                },
-            )?
+        let lowest = min_score.unwrap_or(1.0).min(DEFAULT_MIN_SCORE);
+        let (words, hits) = match &reading {
+            Some(reading) => {
+                let (query, matches) = keywords.matches([text], Feedback::BesideMeaning)?;
+                (query, reading.hits(matches, lowest, Compare::WholeAndBestSkill, score::relevance))
+            }
+            None => keywords.hits(text, score::of_words, lowest)?,
         };
         let mut ranking = Self { hits, exact_key: words::exact_key(text), words, reading, ..Self::default() };
         ranking.raise_exact(&keywords)?;
@@ -214,10 +197,8 @@ impl Ranking {
         semantic: Option<&Arc<Semantic>>,
         doc: &Doc,
     ) -> anyhow::Result<Self> {
-        let mut matches = Vec::new();
-        let texts = words::card_texts(&doc.name, &doc.card);
-        let query =
-            keywords.search(texts, Feedback::Ignored, |_| true, |doc, words| matches.push((doc, words)))?;
+        let (query, matches) =
+            keywords.matches(words::card_texts(&doc.name, &doc.card), Feedback::Ignored)?;
         let own = matches.iter().find(|&&(id, _)| id == doc.id);
         let own = own.map_or_else(|| query.plain_strength(), |(_, words)| words.strength);
         let likeness =

@@ -53,8 +53,13 @@ pub fn relevance(words: Match, meaning: Meaning) -> f32 {
     of_evidence(evidence_of_words(words) + meaning.trust * (blended - alone))
 }
 
+/// How well a card answers a query without a model.
+pub fn of_words(words: Match) -> f32 {
+    of_evidence(evidence_of_words(words))
+}
+
 /// What speaks for a card without a model, from 0 up.
-pub fn evidence_of_words(words: Match) -> f32 {
+fn evidence_of_words(words: Match) -> f32 {
     let squared_coverage = words.coverage * words.coverage;
     WORDS_ALONE * words.strength * words.independence + EVERY_WORD * squared_coverage * squared_coverage
 }
