@@ -7,12 +7,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use serde::Serialize;
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Executor, Row};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row};
 
 use super::Result;
 
-const CELLS_PER_STATEMENT: usize = 512;
+const CELLS_PER_QUERY: usize = 512;
 /// A [`Script`] that is longer than this is sent in parts.
 const BYTES_PER_MESSAGE: usize = 4 << 20;
 
@@ -71,12 +72,24 @@ impl Script {
         self.0.iter().all(|statement| statement.cells.is_empty())
     }
 
-    /// Runs the statements one by one, which suits a database in this process.
+    /// Hands SQLite many statements in one query, since each query waits for the connection's thread to wake. The
+    /// first statement that fails ends its query.
     pub async fn commit_locally(self, connection: &mut AnyConnection) -> Result<()> {
-        for statement in self.0 {
-            statement.run(connection).await?;
+        let (mut query, mut values) = (String::new(), Vec::new());
+        for Statement { sql, width, cells } in self.0 {
+            let mut cells = cells.into_iter();
+            while cells.len() > 0 {
+                let count = cells.len().min(CELLS_PER_QUERY) / width;
+                if values.len() + count * width > CELLS_PER_QUERY {
+                    bound(std::mem::take(&mut query), values.drain(..)).execute(&mut *connection).await?;
+                }
+                let row = format!("({})", vec!["?"; width].join(","));
+                query.push_str(&sql.replace("{rows}", &format!("VALUES {}", vec![&*row; count].join(","))));
+                query.push(';');
+                values.extend(cells.by_ref().take(count * width));
+            }
         }
-        Ok(connection.execute("COMMIT").await.map(drop)?)
+        Ok(bound(query + "COMMIT", values).execute(connection).await.map(drop)?)
     }
 
     /// Sends the statements and the commit to PostgreSQL in one round trip. sqlx waits for the answer to each
@@ -107,25 +120,12 @@ impl Script {
     }
 }
 
-impl Statement {
-    async fn run(self, connection: &mut AnyConnection) -> Result<Vec<AnyRow>> {
-        let Self { sql, width, cells } = self;
-        let (mut found, mut cells) = (Vec::new(), cells.into_iter());
-        while cells.len() > 0 {
-            let count = cells.len().min(CELLS_PER_STATEMENT) / width;
-            let values = parameters(count, width);
-            let mut query = sqlx::query(AssertSqlSafe(sql.replace("{rows}", &values)));
-            for cell in cells.by_ref().take(count * width) {
-                query = match cell {
-                    Cell::Int(value) => query.bind(value),
-                    Cell::Text(value) => query.bind(value),
-                    Cell::Bytes(value) => query.bind(Vec::from(value)),
-                };
-            }
-            found.extend(query.fetch_all(&mut *connection).await?);
-        }
-        Ok(found)
-    }
+fn bound(sql: String, cells: impl IntoIterator<Item = Cell>) -> Query<'static, Any, AnyArguments> {
+    cells.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, cell| match cell {
+        Cell::Int(value) => query.bind(value),
+        Cell::Text(value) => query.bind(value),
+        Cell::Bytes(value) => query.bind(Vec::from(value)),
+    })
 }
 
 /// `VALUES ($1,$2),($3,$4)` for two rows of two.
@@ -141,7 +141,14 @@ pub async fn with_rows<const WIDTH: usize>(
     sql: &'static str,
     rows: Vec<[Cell; WIDTH]>,
 ) -> Result<Vec<AnyRow>> {
-    Statement { sql, width: WIDTH, cells: rows.into_iter().flatten().collect() }.run(connection).await
+    let (mut found, mut rows) = (Vec::new(), rows.into_iter());
+    while rows.len() > 0 {
+        let count = rows.len().min(CELLS_PER_QUERY / WIDTH);
+        let query =
+            bound(sql.replace("{rows}", &parameters(count, WIDTH)), rows.by_ref().take(count).flatten());
+        found.extend(query.fetch_all(&mut *connection).await?);
+    }
+    Ok(found)
 }
 
 /// Runs a query for `(digest, bytes)` over the given digests.
@@ -157,4 +164,52 @@ pub async fn bytes_by_digest<'a>(
 /// The content of a column of bytes or of text.
 pub fn bytes(row: &AnyRow, at: usize) -> sqlx::Result<Vec<u8>> {
     row.try_get(at).or_else(|_| row.try_get(at).map(String::into_bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::Connection;
+
+    use super::*;
+
+    async fn begun() -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        let mut connection = AnyConnection::connect("sqlite::memory:").await.unwrap();
+        connection.execute("CREATE TABLE names (id BIGINT PRIMARY KEY, name TEXT); BEGIN").await.unwrap();
+        connection
+    }
+
+    fn inserting(runs: impl IntoIterator<Item = std::ops::Range<u64>>) -> Script {
+        let mut script = Script::default();
+        for ids in runs {
+            script.add("INSERT INTO names {rows}", ids.map(|id| [seq(id), text(&format!("?{id}';"))]));
+        }
+        script
+    }
+
+    /// What is left once an open transaction, if there is one, has been rolled back.
+    async fn committed(connection: &mut AnyConnection) -> Vec<(i64, String)> {
+        connection.execute("ROLLBACK").await.ok();
+        sqlx::query_as("SELECT id, name FROM names ORDER BY id").fetch_all(connection).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn each_value_reaches_its_statement_however_the_script_is_divided() {
+        let mut connection = begun().await;
+        let script = inserting([0..3, 3..3, 3..5, 5..900, 900..901, 901..1000]);
+        script.commit_locally(&mut connection).await.unwrap();
+
+        assert_eq!(
+            committed(&mut connection).await,
+            Vec::from_iter((0..1000).map(|id| (id, format!("?{id}';"))))
+        );
+    }
+
+    #[tokio::test]
+    async fn nothing_is_committed_after_a_statement_that_fails() {
+        let mut connection = begun().await;
+
+        assert!(inserting([0..3, 2..4, 7..9]).commit_locally(&mut connection).await.is_err());
+        assert_eq!(committed(&mut connection).await, []);
+    }
 }
