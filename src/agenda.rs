@@ -73,14 +73,34 @@ impl<K: Ord + Clone> Agenda<K> {
         }
     }
 
-    /// Ends the run of `key`. It comes due again at `next`, or when it was asked for meanwhile.
+    /// Ends the run of `key`. It comes due again at `next`, or when it was asked for meanwhile. A time that
+    /// passed during the run becomes now, so that a long run does not make the next one look late.
     pub fn done(&self, key: K, next: Option<Instant>) {
         let asked = match self.plans.lock().states.remove(&key) {
             Some(State::Running(asked)) => asked,
             _ => None,
         };
         if let Some(at) = next.into_iter().chain(asked).min() {
-            self.plan(key, at);
+            self.plan(key, at.max(Instant::now()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_run_is_not_due_before_the_last_one_has_ended() {
+        let agenda = Agenda::default();
+        agenda.plan("probe", Instant::now());
+        let (began, key) = agenda.next().await;
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        let ended = Instant::now();
+        agenda.done(key, Some(began + Duration::from_millis(5)));
+
+        assert!(agenda.next().await.0 >= ended);
     }
 }
