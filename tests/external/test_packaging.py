@@ -184,6 +184,7 @@ def test_events_waits_and_dns_reach_callers(start_layout):
     too_large = layout.http.post("/v1/agents", json=card("large", NOWHERE, padding="x" * (1 << 20)))
     assert (too_large.status_code, too_large.headers["Content-Type"]) == (413, "application/problem+json")
     request_id = layout.register("logged").headers["X-Request-Id"]
+    eventually(lambda: any(request_id in node.log.read_text() for node in layout.nodes.values()), "it is logged")
     lines = [json.loads(line) for node in layout.nodes.values() for line in node.log.read_text().splitlines()]
     assert [line["status"] for line in lines if line.get("request_id") == request_id] == [201]
 
