@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from playwright.sync_api import expect, sync_playwright
 from support import bearer, card, eventually, free_port, run, tool
+from test_browser import QUIET
 
 AUDIENCE = "https://callsign.example"
 SECRET = "s3cret +/:%&="
@@ -319,7 +320,7 @@ def test_incomplete_settings_are_refused(start_registry, changes, cause):
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
 
 
 @pytest.fixture
