@@ -60,7 +60,7 @@ impl Pool {
 }
 
 /// Lowers the calling thread's priority. Where the system refuses, lookups merely share the cores evenly.
-fn give_way() {
+pub fn give_way() {
     if let Ok(priority) = ThreadPriorityValue::try_from(PRIORITY) {
         ThreadPriority::Crossplatform(priority).set_for_current().ok();
     }

@@ -19,7 +19,7 @@ pub trait Weight {
 impl Weight for Edition {
     fn weight(&self) -> usize {
         // A skill that the original gives as one word is shown as an object.
-        self.size + 64 * self.card.skills.len()
+        self.size() + 64 * self.card.skills.len()
     }
 }
 

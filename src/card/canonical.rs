@@ -2,8 +2,10 @@
 
 use compact_str::CompactString;
 use serde_json::Value;
+use thin_vec::ThinVec;
 use url::Url;
 
+use super::lists::{Modes, Texts};
 use super::security::{Requirement, Security};
 use super::text::{clip, fold};
 
@@ -17,11 +19,11 @@ pub struct Card {
     /// In the agent's order of preference.
     pub interfaces: Vec<Interface>,
     pub provider: Option<Box<Provider>>,
-    pub documentation_url: Option<String>,
-    pub icon_url: Option<String>,
+    pub documentation_url: Option<Box<str>>,
+    pub icon_url: Option<Box<str>>,
     pub capabilities: Capabilities,
-    pub input_modes: Vec<CompactString>,
-    pub output_modes: Vec<CompactString>,
+    pub input_modes: Modes,
+    pub output_modes: Modes,
     pub skills: Vec<Skill>,
     /// `None` for a card that declares no scheme.
     pub security: Option<Box<Security>>,
@@ -123,7 +125,7 @@ pub struct Capabilities {
     pub streaming: bool,
     pub push_notifications: bool,
     pub extended_agent_card: bool,
-    pub extensions: Vec<Extension>,
+    pub extensions: ThinVec<Extension>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -139,11 +141,11 @@ pub struct Skill {
     pub id: CompactString,
     pub name: CompactString,
     pub description: String,
-    pub tags: Vec<CompactString>,
-    pub examples: Vec<String>,
+    pub tags: Texts,
+    pub examples: ThinVec<String>,
     /// Empty where the card's defaults apply.
-    pub input_modes: Vec<CompactString>,
-    pub output_modes: Vec<CompactString>,
+    pub input_modes: Modes,
+    pub output_modes: Modes,
     /// Alternatives that this skill asks for. Empty where the card's apply.
-    pub security: Vec<Requirement>,
+    pub security: ThinVec<Requirement>,
 }

@@ -3,6 +3,7 @@
 mod canonical;
 mod diff;
 mod findings;
+mod lists;
 mod read;
 mod render;
 mod security;
@@ -15,7 +16,9 @@ mod version;
 pub use canonical::*;
 pub use diff::*;
 pub use findings::*;
+pub use lists::{Modes, Texts};
 pub use read::*;
 pub use render::*;
 pub use security::*;
+pub use text::lower_case_ascii;
 pub use version::*;

@@ -4,17 +4,35 @@ use compact_str::CompactString;
 
 /// Lower case, with only letters and digits: `API-Key` and `api_key` both give `apikey`.
 pub fn fold(text: &str) -> CompactString {
+    if text.is_ascii() {
+        return lower_case_ascii(text, |byte| byte.is_ascii_alphanumeric());
+    }
     text.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase()).collect()
 }
 
+/// The bytes of an ASCII text that are `kept`, in lower case. Several times as fast as collecting characters.
+pub fn lower_case_ascii(text: &str, kept: impl Fn(u8) -> bool) -> CompactString {
+    let mut folded = CompactString::default();
+    for piece in text.as_bytes().chunks(32) {
+        let (mut buffer, mut length) = ([0; 32], 0);
+        for &byte in piece {
+            buffer[length] = byte.to_ascii_lowercase();
+            length += usize::from(kept(byte));
+        }
+        folded.push_str(str::from_utf8(&buffer[..length]).expect("the text is ASCII"));
+    }
+    folded
+}
+
 /// Whether two keys differ only in case, `_` and `-`.
+#[inline]
 pub fn same_key(left: &str, right: &str) -> bool {
     fn letters(key: &str) -> impl Iterator<Item = u8> {
         key.bytes().filter(|b| !matches!(b, b'_' | b'-')).map(|b| b.to_ascii_lowercase())
     }
     // A leading underscore marks a private key, and the first letter settles most comparisons.
     let first = |key: &str| key.as_bytes().first().map(u8::to_ascii_lowercase);
-    first(left) == first(right) && letters(left).eq(letters(right))
+    first(left) == first(right) && (left == right || letters(left).eq(letters(right)))
 }
 
 /// The words of a key or label, folded: `a2aHealth`, `a2a_health` and `A2A health` give the same two.

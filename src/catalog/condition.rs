@@ -162,7 +162,7 @@ pub(super) fn provider(card: &Card) -> Option<CompactString> {
 }
 
 pub(super) fn is_verified(edition: &Edition) -> bool {
-    edition.signature.status == SignatureStatus::Verified
+    edition.signature().status == SignatureStatus::Verified
 }
 
 fn list<T: FromStr<Err: ToString>>(text: &str) -> Result<Vec<T>, String> {

@@ -51,10 +51,10 @@ impl<'a> Lookup<'a> {
         let mut entries: HashMap<CompactString, DirectoryEntry> = HashMap::default();
         for skill in offers().flat_map(|(_, (edition, _))| &edition.card.skills) {
             let (names, is_asked) = match topic {
-                Topic::Skills => (std::slice::from_ref(&skill.name), has_part(&skill.id)),
-                Topic::Tags => (skill.tags.as_slice(), false),
+                Topic::Skills => (vec![skill.name.as_str()], has_part(&skill.id)),
+                Topic::Tags => (skill.tags.iter().collect(), false),
             };
-            for name in names.iter().filter(|name| is_asked || has_part(name)) {
+            for name in names.into_iter().filter(|name| is_asked || has_part(name)) {
                 entries.entry(fold(name)).or_insert(DirectoryEntry { name, skill, agents: Vec::new() });
             }
         }

@@ -123,7 +123,7 @@ impl Lookup<'_> {
             FilterName::Agent => |agent| vec![agent.id.as_str()],
             FilterName::Namespace => |agent| vec![agent.id.namespace()],
             FilterName::Skill => |agent| agent.skills().map(|skill| skill.id.as_str()).collect(),
-            FilterName::Tag => |agent| agent.skills().flat_map(|s| &s.tags).map(|tag| tag.as_str()).collect(),
+            FilterName::Tag => |agent| agent.skills().flat_map(|s| &s.tags).collect(),
             FilterName::Version => {
                 |agent| agent.editions().map(|edition| edition.card.version.as_str()).collect()
             }

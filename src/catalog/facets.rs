@@ -1,6 +1,7 @@
 //! Counting how many of a listing's agents each further filter would leave.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use compact_str::CompactString;
@@ -39,7 +40,7 @@ pub(super) fn count(matches: &[Scored], filter: &Filter, ranking: Option<&Rankin
     let mut hits: Option<HashSet<_>> = None;
     for (first, Scored { agent, .. }) in matches.iter().enumerate() {
         let alone = Batch { first, agents: 1 };
-        if let Some(outline) = *agent.outline.get_or_init(|| outline(agent)) {
+        if let Some(outline) = known_outline(agent) {
             alike.entry(outline).or_insert(Batch { first, agents: 0 }).agents += 1;
             counters.tags(alone, &agent.newest);
             continue;
@@ -60,6 +61,17 @@ pub(super) fn count(matches: &[Scored], filter: &Filter, ranking: Option<&Rankin
         counters.agent(batch, matches[batch.first].agent, filter);
     }
     counters.finish()
+}
+
+/// As [`outline`], worked out once for each state of an agent.
+fn known_outline(agent: &Agent) -> Option<u64> {
+    const SEVERAL_CARDS: u64 = 1;
+    let mut known = agent.outline.load(Ordering::Relaxed);
+    if known == 0 {
+        known = outline(agent).map_or(SEVERAL_CARDS, |digest| digest.max(SEVERAL_CARDS + 1));
+        agent.outline.store(known, Ordering::Relaxed);
+    }
+    (known != SEVERAL_CARDS).then_some(known)
 }
 
 /// A digest of all that [`Counters::agent`] reads of an agent that matched. `None` for one with several cards.
@@ -159,7 +171,7 @@ impl<'a> Counters<'a> {
         let as_is = |value: &str, _: &Edition| CompactString::from(value);
         let as_written = |key: &str, edition: &Edition| {
             let mut tags = edition.card.skills.iter().flat_map(|skill| &skill.tags);
-            tags.find(|tag| tag.len() <= LONGEST_VALUE && fold(tag) == key).map_or(key.into(), Clone::clone)
+            tags.find(|tag| tag.len() <= LONGEST_VALUE && fold(tag) == key).unwrap_or(key).into()
         };
         let mut health = self.health.facet(FilterName::Health, as_is);
         health.values.sort_by_key(|tally| tally.value.parse::<Health>().ok());
@@ -234,7 +246,7 @@ impl<'a> Modes<'a> {
         batch: Batch,
         edition: &'a Edition,
         defaults: &'a [CompactString],
-        of_skill: impl Fn(&'a Skill) -> &'a Vec<CompactString>,
+        of_skill: impl Fn(&'a Skill) -> &'a [CompactString],
     ) {
         if self.own.0.first != batch.first {
             self.close_batch();

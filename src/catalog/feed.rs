@@ -67,7 +67,7 @@ fn weight(event: &Event) -> usize {
         |old: &Edition| event.after.as_ref().is_some_and(|after| after.has_card(&old.record.digest));
     let last_card = before.instances.is_empty().then_some(&before.newest);
     let cards = event.left().into_iter().map(|instance| &instance.edition).chain(last_card);
-    before.instances.copy_size() + cards.filter(|old| !is_kept(old)).map(|old| old.size).sum::<usize>()
+    before.instances.copy_size() + cards.filter(|old| !is_kept(old)).map(|old| old.size()).sum::<usize>()
 }
 
 /// What an event means to a reader with certain filters and rights.

@@ -9,6 +9,8 @@ use semver::Version;
 
 use super::Filter;
 use super::group::{self, Group, Key};
+use super::indexer::Ledger;
+use super::members::Members;
 use super::serials::Serials;
 use crate::model::{Agent, AgentId, Caller};
 use crate::search::DocId;
@@ -28,18 +30,18 @@ pub(super) fn serial_of(document: DocId) -> u64 {
     document >> SLOT_BITS
 }
 
-/// [`super::indexer::Indexer`] makes every change to it.
+/// [`Self::set`] makes every change to it.
 #[derive(Clone, Default)]
 pub struct Index {
     pub(super) slots: imbl::Vector<Option<Arc<Agent>>>,
     pub(super) by_id: imbl::OrdMap<AgentId, Slot>,
-    /// The slots of each group's agents. An empty group is left out.
-    pub(super) groups: imbl::HashMap<Key, Arc<RoaringBitmap>>,
+    pub(super) groups: Members,
     /// Each version in the fleet, with the number of cards that have it.
     pub(super) versions: imbl::OrdMap<Version, usize>,
     /// The [serials](serial_of) of the present cards.
     pub(super) documents: Serials,
     pub(super) leases: usize,
+    pub(super) ledger: Ledger,
 }
 
 impl Index {
@@ -73,7 +75,7 @@ impl Index {
                 .iter()
                 .any(|i| i.record.owner.as_ref().is_some_and(|owner| owner.source == source))
         };
-        let slots = self.members(Group::Source(source).key()).into_iter().flatten();
+        let slots = self.groups.of(Group::Source(source).key()).map(Cow::into_owned).into_iter().flatten();
         slots.filter_map(|slot| self.at(slot)).filter(is_from_there)
     }
 
@@ -119,38 +121,35 @@ impl Index {
 
     /// Those of `slots` that are in `group`.
     pub(super) fn narrowed<'a>(&self, slots: &'a RoaringBitmap, group: Group) -> Cow<'a, RoaringBitmap> {
-        match self.members(group.key()) {
-            Some(members) if self.is_everyone(members) => Cow::Borrowed(slots),
-            members => Cow::Owned(members.map(|members| slots & members).unwrap_or_default()),
+        match self.groups.of(group.key()) {
+            Some(members) if self.is_everyone(&members) => Cow::Borrowed(slots),
+            members => Cow::Owned(members.map(|members| slots & &*members).unwrap_or_default()),
         }
     }
 
     /// The agents that are in any of the groups.
     pub(super) fn union<'a>(&self, groups: impl Iterator<Item = Group<'a>>) -> RoaringBitmap {
-        groups.filter_map(|group| self.members(group.key())).union()
+        groups.filter_map(|group| self.groups.of(group.key())).map(Cow::into_owned).union()
     }
 
     /// How many agents the groups hold. One that is in several counts for each.
     pub(super) fn size(&self, keys: &[Key]) -> u64 {
-        keys.iter().filter_map(|&key| self.members(key)).map(RoaringBitmap::len).sum()
+        keys.iter().filter_map(|&key| self.groups.of(key)).map(|members| members.len()).sum()
     }
 
     /// The agents that are, for each list, in one of its groups. It starts from the smallest list.
     fn intersection(&self, lists: impl IntoIterator<Item = Vec<Key>>) -> Cow<'_, RoaringBitmap> {
-        let members = |keys: Vec<Key>| Vec::from_iter(keys.into_iter().filter_map(|key| self.members(key)));
-        let narrows = |sets: &Vec<&RoaringBitmap>| !sets.iter().any(|set| self.is_everyone(set));
+        let members = |keys: Vec<Key>| Vec::from_iter(keys.into_iter().filter_map(|key| self.groups.of(key)));
+        let narrows = |sets: &Vec<Cow<RoaringBitmap>>| !sets.iter().any(|set| self.is_everyone(set));
         let mut lists = Vec::from_iter(lists.into_iter().map(members).filter(narrows));
         lists.sort_by_key(|sets| sets.iter().map(|set| set.len()).sum::<u64>());
         let mut lists = lists.into_iter();
-        let smallest = match lists.next().unwrap_or_else(|| members(vec![Group::All.key()]))[..] {
-            [only] => Cow::Borrowed(only),
-            ref several => Cow::Owned(several.iter().copied().union()),
-        };
-        lists.fold(smallest, |kept, sets| Cow::Owned(sets.into_iter().map(|set| &*kept & set).union()))
-    }
-
-    fn members(&self, key: Key) -> Option<&RoaringBitmap> {
-        self.groups.get(&key).map(Arc::as_ref)
+        let smallest =
+            match <[_; 1]>::try_from(lists.next().unwrap_or_else(|| members(vec![Group::All.key()]))) {
+                Ok([only]) => only,
+                Err(several) => Cow::Owned(several.iter().map(|set| &**set).union()),
+            };
+        lists.fold(smallest, |kept, sets| Cow::Owned(sets.into_iter().map(|set| &*kept & &*set).union()))
     }
 
     pub(super) fn is_everyone(&self, members: &RoaringBitmap) -> bool {

@@ -95,6 +95,18 @@ pub struct Found {
     pub(super) best_cards: Vec<DocId>,
 }
 
+impl Found {
+    /// Whether [`Self::best_cards`] depends on the scores of other cards than its best.
+    pub(super) fn needs_other_cards(&self) -> bool {
+        let mut documents = self.agent.editions().flat_map(|edition| edition.document_ids());
+        self.is_undecided() && documents.any(|own| Some(own) != self.document)
+    }
+
+    fn is_undecided(&self) -> bool {
+        self.matched_skills.is_empty() && self.agent.instances.len() > 1
+    }
+}
+
 impl Page {
     /// Leaves the items after the first `count` to the next page.
     pub fn end_after(&mut self, count: usize) {
@@ -143,23 +155,34 @@ impl Catalog {
         cursor: Option<&Cursor>,
         limit: usize,
     ) -> Result<Page, Problem> {
-        let find = || {
-            let cursor = cursor.cloned();
-            self.look_up(self.snapshot(), query, caller, move |lookup| lookup.page(cursor.as_ref(), limit))
-        };
+        let find = || self.page(query, caller, cursor.cloned(), limit);
         match find().await? {
             none if none.total == 0 && self.has_news_after(none.revision).await => find().await,
             page => Ok(page),
         }
     }
 
+    pub(super) async fn page(
+        &self,
+        query: &Query,
+        caller: &Caller,
+        cursor: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page, Problem> {
+        if let Some(text) = query.text.as_ref().filter(|_| cursor.is_none() && query.filter.is_empty()) {
+            let question = self.search.question(text, query.min_score).await;
+            let first_page = move |lookup: Lookup| lookup.first_page(question, limit);
+            return self.unranked_on_pool(self.snapshot(), query, caller, first_page).await;
+        }
+        self.look_up(self.snapshot(), query, caller, move |lookup| lookup.page(cursor.as_ref(), limit)).await
+    }
+
     /// The id of the card's skill that answers `text` best, if any does.
     pub async fn best_skill(&self, card: Arc<Edition>, text: &str) -> Result<Option<CompactString>, Problem> {
         let question = self.search.question(text, None).await;
         let best = move || {
-            let ranking = question.rank();
-            let own = ranking.hits.iter().filter(|hit| card.document(hit.doc).is_some());
-            let best = own.max_by(|a, b| a.score.total_cmp(&b.score)).map(|hit| hit.doc);
+            let ranking = question.rank(|hits| hits.retain(|hit| card.document(hit.doc).is_some()));
+            let best = ranking.hits.iter().max_by(|a, b| a.score.total_cmp(&b.score)).map(|hit| hit.doc);
             matched_skills(&ranking, &card, best.or(card.document_ids().next())?).into_iter().next()
         };
         self.pool.run(best).await
@@ -170,6 +193,7 @@ impl Catalog {
         let Some(document) = Representative::of(agent).edition.document_ids().next() else {
             return Ok(Vec::new());
         };
+        self.search.until_whole().await;
         let (search, id, caller) = (self.search.clone(), agent.id.clone(), caller.clone());
         let alike = self.scan(move |state| {
             let mut ranking = search.similar(document);
@@ -198,9 +222,6 @@ impl<'a> Lookup<'a> {
     pub fn page(&self, cursor: Option<&Cursor>, limit: usize) -> Result<Page, OverBudget> {
         if self.is_of_all() {
             return self.page_of_all(cursor.map_or("", |cursor| cursor.last().as_str()), 0, limit);
-        }
-        if let Some(ranking) = self.ranking.filter(|_| cursor.is_none() && self.query.filter.is_empty()) {
-            return Ok(self.first_page_of(ranking, limit));
         }
         Ok(self.page_of(self.matches()?, cursor, limit))
     }
@@ -264,8 +285,7 @@ fn found(scored: &Scored, ranking: Option<&Ranking>) -> Found {
 }
 
 fn note_best_cards(items: &mut [Found], ranking: &Ranking) {
-    let undecided =
-        items.iter_mut().filter(|it| it.matched_skills.is_empty() && it.agent.instances.len() > 1);
+    let undecided = items.iter_mut().filter(|it| it.is_undecided());
     let mut by_slot =
         foldhash::HashMap::from_iter(undecided.filter_map(|it| Some((slot_of(it.document?), it))));
     if by_slot.is_empty() {

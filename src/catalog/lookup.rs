@@ -124,15 +124,27 @@ impl Catalog {
             Some(text) => Some(self.search.question(text, query.min_score).await),
             None => None,
         };
+        let ranked = move |lookup: Lookup| {
+            let ranking = question.map(|question| lookup.rank(question));
+            work(Lookup { ranking: ranking.as_ref(), ..lookup }).expect("the budget has no limit")
+        };
+        self.unranked_on_pool(state, query, caller, ranked).await
+    }
+
+    /// Leaves it to `work` to rank the query's text.
+    pub(super) async fn unranked_on_pool<T: Send + 'static>(
+        &self,
+        state: Arc<State>,
+        query: &Query,
+        caller: &Caller,
+        work: impl FnOnce(Lookup) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
         let (prefer, mut query, caller) = (self.prefer_for(query).clone(), query.clone(), caller.clone());
         let id = query.text.as_ref().filter(|text| text.contains('/'));
         query.filter.named_by_text = id.and_then(|id| id.to_ascii_lowercase().parse().ok());
         let job = move || {
             let (prefer, budget) = (&prefer, &Budget::unlimited());
-            let lookup =
-                Lookup { state: &state, query: &query, caller: &caller, prefer, ranking: None, budget };
-            let ranking = question.map(|question| lookup.rank(question));
-            work(Lookup { ranking: ranking.as_ref(), ..lookup }).expect("the budget has no limit")
+            work(Lookup { state: &state, query: &query, caller: &caller, prefer, ranking: None, budget })
         };
         self.pool.run(job).await
     }

@@ -15,8 +15,10 @@ impl MediaType {
         let essence = text.split(';').next().unwrap_or_default().trim();
         let (main, subtype) = essence.split_once('/').unwrap_or((essence, ANY));
         // An unescaped `+` in a query reads as a space.
-        let plain =
-            |part: &str| part.chars().map(|c| if c == ' ' { '+' } else { c.to_ascii_lowercase() }).collect();
+        let plain = |part: &str| match part.contains(' ') {
+            true => part.replace(' ', "+").to_ascii_lowercase().into(),
+            false => CompactString::new(part).to_ascii_lowercase(),
+        };
         Self { main: plain(main), subtype: plain(subtype) }
     }
 

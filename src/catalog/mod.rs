@@ -18,7 +18,9 @@ mod indexer;
 mod list;
 mod lookup;
 mod media_type;
+mod members;
 mod miss;
+mod next;
 mod prefer;
 mod ranked;
 mod representative;
@@ -26,6 +28,7 @@ mod resolve;
 mod routing;
 pub mod select;
 mod serials;
+mod shortlist;
 mod skills;
 mod targets;
 mod version_pin;
@@ -34,7 +37,6 @@ mod waiters;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
-use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
@@ -48,22 +50,19 @@ pub use handed_out::Handout;
 pub use index::Index;
 pub use list::{Found, Page, Query, Scored};
 pub use lookup::{Budget, Lookup, OverBudget};
+pub use next::{Next, Reload, Step};
 pub use prefer::Prefer;
 pub use representative::{Availability, Representative};
 pub use routing::{Routing, Routings};
 pub use skills::SkillSummary;
 pub use targets::Target;
 
-use crate::model::{
-    Agent, AgentId, Caller, Event, Problem, RecordUpdate, Records, Revision, Source, SourceId, SourceRecord,
-};
+use crate::model::{Agent, AgentId, Caller, Event, Problem, Records, Revision, Source, SourceId};
 use crate::pool::Pool;
 use crate::search::Search;
 
 pub struct Catalog {
     state: ArcSwap<State>,
-    /// Held while the next snapshot is made. No reader takes it.
-    indexer: Mutex<indexer::Indexer>,
     pub search: Arc<Search>,
     pub pool: Pool,
     /// The setting `review`.
@@ -89,13 +88,6 @@ pub struct State {
     pub history: History,
 }
 
-/// A change in the form in which the catalog takes it.
-pub enum Step {
-    Agent(Arc<Event>),
-    Source(SourceId, Option<SourceRecord>),
-    Record(RecordUpdate),
-}
-
 /// Tells the schedulers what to look at again.
 #[derive(Clone)]
 pub enum Notice {
@@ -105,14 +97,13 @@ pub enum Notice {
 }
 
 impl Catalog {
-    pub fn new(search: Arc<Search>, reviews_by_default: bool) -> std::io::Result<Self> {
+    pub fn new(search: Arc<Search>, reviews_by_default: bool, prefer: Prefer) -> std::io::Result<Self> {
         Ok(Self {
             state: ArcSwap::default(),
-            indexer: Mutex::default(),
             search,
             pool: Pool::start()?,
             reviews_by_default,
-            prefer: Prefer::default(),
+            prefer,
             handed_out: Default::default(),
             read_log_end: OnceLock::new(),
             facets: Arc::default(),
@@ -120,10 +111,6 @@ impl Catalog {
             closed: watch::Sender::new(false),
             listeners: Mutex::default(),
         })
-    }
-
-    pub fn preferring(self, prefer: Prefer) -> Self {
-        Self { prefer, ..self }
     }
 
     /// The present state. It never changes, and holding it makes nobody wait.
@@ -158,62 +145,6 @@ impl Catalog {
         source.ok_or_else(|| Problem::no_source(id))
     }
 
-    /// Moves to `revision`, by the changes that lie between.
-    pub fn advance(&self, revision: Revision, steps: Vec<Step>) {
-        let (mut notices, mut news) = (Vec::with_capacity(steps.len()), Vec::new());
-        let mut indexer = self.indexer.lock();
-        let mut state = State { revision, ..State::clone(&self.state.load()) };
-        let mut with_other_feedback = HashSet::default();
-        for step in steps {
-            notices.push(match step {
-                Step::Record(update) => {
-                    state.records.apply(&update);
-                    with_other_feedback.extend(feedback::touched_by(&update, &state.records));
-                    continue;
-                }
-                Step::Agent(event) => {
-                    let groups = indexer.set(&mut state.agents, &event.id, event.after.clone(), &self.search);
-                    self.index_feedback_of_new_cards(&state, &event);
-                    news.push((event.clone(), groups));
-                    state.history.push(event.clone());
-                    Notice::Agent(event)
-                }
-                Step::Source(id, record) => {
-                    let status = state.sources.remove(&id).map(|old| old.status.clone()).unwrap_or_default();
-                    if let Some(record) = record {
-                        state.sources.insert(id.clone(), Arc::new(Source { id: id.clone(), record, status }));
-                    }
-                    Notice::Source(id)
-                }
-            });
-        }
-        for agent in with_other_feedback.iter().filter_map(|id| state.agents.get(id)) {
-            self.index_feedback(&state, agent);
-        }
-        self.state.store(Arc::new(state));
-        news.iter().for_each(|(event, groups)| self.waiters.wake(event, groups));
-        self.announce(&notices);
-    }
-
-    /// Starts over from what was loaded whole: `agents`, and `state` with all the rest. Cards that stay keep their
-    /// place in the search index.
-    pub fn replace(&self, mut state: State, agents: Vec<Arc<Agent>>) {
-        let mut indexer = self.indexer.lock();
-        let old = self.snapshot();
-        state.agents = old.agents.clone();
-        let kept = HashSet::from_iter(agents.iter().map(|agent| &agent.id));
-        for gone in old.agents.all().filter(|agent| !kept.contains(&agent.id)) {
-            indexer.set(&mut state.agents, &gone.id, None, &self.search);
-        }
-        for agent in &agents {
-            indexer.set(&mut state.agents, &agent.id, Some(agent.clone()), &self.search);
-            self.index_feedback(&state, agent);
-        }
-        self.state.store(Arc::new(state));
-        self.waiters.wake_all();
-        self.announce(&[Notice::Everything]);
-    }
-
     /// Every change from now on, after a first [`Notice::Everything`].
     pub fn listen(&self) -> mpsc::UnboundedReceiver<Notice> {
         let (sender, receiver) = mpsc::unbounded_channel();
@@ -236,12 +167,5 @@ impl Catalog {
     /// Marked as changed by every later batch of changes, and by [`Self::close`].
     pub fn changes(&self) -> watch::Receiver<bool> {
         self.closed.subscribe()
-    }
-
-    fn announce(&self, notices: &[Notice]) {
-        self.listeners
-            .lock()
-            .retain(|listener| notices.iter().all(|notice| listener.send(notice.clone()).is_ok()));
-        self.closed.send_modify(|_| {});
     }
 }

@@ -1,33 +1,77 @@
 //! From the cards that answer a text to agents. Reading an agent costs many times what scoring its card does, so most
 //! hits are judged by their numbers alone.
 
+use foldhash::HashMap;
+
 use super::group::Group;
 use super::index::{serial_of, slot_of};
-use super::{Lookup, Page, Scored};
+use super::shortlist::{Shortlist, Slots};
+use super::{Found, Lookup, Page, Scored};
 use crate::model::Agent;
-use crate::search::{Hit, Question, RIVALS, Ranking};
+use crate::search::{Clue, DocId, Hit, Question, RIVALS, Ranking};
 
 impl<'a> Lookup<'a> {
     /// The cards that answer `question`, without those that have gone and those that the index rules out for this
     /// caller and filter. Confidence comes from the agents that match, so it gives away no others.
     pub(super) fn rank(&self, question: Question) -> Ranking {
-        let (agents, mut ranking) = (&self.state.agents, question.rank());
-        let candidates = agents.candidates(&self.query.filter, self.caller, Group::All);
-        let (is_everyone, mut is_present) = (agents.is_everyone(&candidates), agents.documents.tester());
-        let with_hidden_tools = agents.narrowed(&candidates, Group::WithHiddenTools);
-        for hits in [&mut ranking.hits, &mut ranking.runners_up] {
-            hits.retain(|hit| {
-                (is_everyone || candidates.contains(slot_of(hit.doc))) && is_present(serial_of(hit.doc))
-            });
-            if !with_hidden_tools.is_empty() {
-                hits.retain(|hit| {
-                    !with_hidden_tools.contains(slot_of(hit.doc)) || self.scored(hit).is_some()
-                });
+        self.rank_through(question, self.clues(), |_| {})
+    }
+
+    /// The first page for a text without filters. Most of a large fleet may answer a common word, so only the best hits
+    /// are kept, and the others are merely counted.
+    pub(super) fn first_page(&self, question: Question, limit: usize) -> Page {
+        let clues = self.clues();
+        let is_plain = clues.is_empty() && self.query.min_confidence.is_none();
+        is_plain.then(|| self.shortlisted_page(question.clone(), limit)).flatten().unwrap_or_else(|| {
+            let ranking = self.rank_through(question, clues, |_| {});
+            Lookup { ranking: Some(&ranking), ..*self }.first_page_of(&ranking, limit)
+        })
+    }
+
+    /// `None` if the hits that were left out might have changed it.
+    fn shortlisted_page(&self, question: Question, limit: usize) -> Option<Page> {
+        let needed = RIVALS.max(limit + 1);
+        let mut shortlist = Shortlist::new(2 * needed, self.state.agents.slots.len());
+        let mut ranking = self.rank_through(question, HashMap::default(), |hits| shortlist.sieve(hits));
+        if let Some(floor) = shortlist.floor() {
+            ranking.hits.retain(|hit| hit.score >= floor);
+            if self.best_scores(ranking.hits.iter(), needed, competes).len() < needed {
+                return None;
             }
         }
-        ranking.raise(self.clues());
-        // A retired agent would otherwise take half of the confidence from a successor with the same card.
-        let competes = |agent: &Agent| !agent.is_withdrawn();
+        let page = Lookup { ranking: Some(&ranking), ..*self }.leading_page(&ranking, limit);
+        let is_settled = shortlist.floor().is_none() || !page.items.iter().any(Found::needs_other_cards);
+        is_settled.then(|| Page { total: shortlist.agents.len(), ..page })
+    }
+
+    /// As [`Self::rank`], without the hits that `sieve` removes.
+    fn rank_through(
+        &self,
+        question: Question,
+        clues: HashMap<DocId, Clue>,
+        mut sieve: impl FnMut(&mut Vec<Hit>),
+    ) -> Ranking {
+        let agents = &self.state.agents;
+        let candidates = agents.candidates(&self.query.filter, self.caller, Group::All);
+        let with_hidden_tools = agents.narrowed(&candidates, Group::WithHiddenTools);
+        let is_all_shown = agents.is_everyone(&candidates) && with_hidden_tools.is_empty();
+        let admit = |hits: &mut Vec<Hit>| {
+            let mut is_present = agents.documents.tester();
+            hits.retain(|hit| is_present(serial_of(hit.doc)));
+            if !is_all_shown {
+                hits.retain(|hit| {
+                    let slot = slot_of(hit.doc);
+                    candidates.contains(slot)
+                        && (!with_hidden_tools.contains(slot) || self.scored(hit).is_some())
+                });
+            }
+        };
+        let mut ranking = question.rank(|hits| {
+            admit(hits);
+            sieve(hits);
+        });
+        admit(&mut ranking.runners_up);
+        ranking.raise(clues);
         let best = self.best_scores(ranking.hits.iter().chain(&ranking.runners_up), RIVALS, competes);
         ranking.weigh(&best, self.query.min_confidence);
         if self.query.min_confidence > Some(0.0) {
@@ -48,20 +92,27 @@ impl<'a> Lookup<'a> {
         is_match.then_some(Scored { agent, score, document: Some(doc) })
     }
 
-    /// The first page for a text without filters, where each hit that [`Self::rank`] left is a match.
-    pub(super) fn first_page_of(&self, ranking: &Ranking, limit: usize) -> Page {
+    /// Without filters, each hit that [`Self::rank`] left is a match.
+    fn first_page_of(&self, ranking: &Ranking, limit: usize) -> Page {
+        let mut agents = Slots::below(self.state.agents.slots.len());
+        ranking.hits.iter().for_each(|hit| agents.insert(slot_of(hit.doc)));
+        Page { total: agents.len(), ..self.leading_page(ranking, limit) }
+    }
+
+    /// As [`Self::first_page_of`], without its `total`.
+    fn leading_page(&self, ranking: &Ranking, limit: usize) -> Page {
         // One more than the page holds, for the cursor. Ids decide among equals, so all of those are read.
         let lowest =
             self.best_scores(ranking.hits.iter(), limit + 1, |_| true).last().copied().unwrap_or_default();
         let leaders = self.agents_of(ranking.hits.iter().filter(|hit| hit.score >= lowest));
-        Page { total: count_agents(&ranking.hits), ..self.page_of(leaders, None, limit) }
+        self.page_of(leaders, None, limit)
     }
 
     /// The agents that match, each with its best card among `hits`, in no order.
     pub(super) fn agents_of<'h>(&self, hits: impl Iterator<Item = &'h Hit>) -> Vec<Scored<'a>> {
         let (mut found, mut several_cards): (Vec<_>, Vec<_>) =
             hits.filter_map(|hit| self.scored(hit)).partition(|scored| is_one_document(scored.agent));
-        several_cards.sort_by(|a, b| b.score.total_cmp(&a.score));
+        several_cards.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.document.cmp(&b.document)));
         let mut seen = foldhash::HashSet::default();
         found.extend(several_cards.into_iter().filter(|scored| seen.insert(&scored.agent.id)));
         found
@@ -117,14 +168,7 @@ fn best_hits<'h>(hits: impl Iterator<Item = &'h Hit>, count: usize) -> Vec<Hit> 
     best
 }
 
-/// An agent with several cards among `hits` counts once.
-fn count_agents(hits: &[Hit]) -> usize {
-    let mut seen = Vec::<bool>::new();
-    let is_new = |slot: &usize| {
-        if seen.len() <= *slot {
-            seen.resize((slot + 1).next_power_of_two(), false);
-        }
-        !std::mem::replace(&mut seen[*slot], true)
-    };
-    hits.iter().map(|hit| slot_of(hit.doc) as usize).filter(is_new).count()
+/// A retired agent would otherwise take half of the confidence from a successor with the same card.
+fn competes(agent: &Agent) -> bool {
+    !agent.is_withdrawn()
 }

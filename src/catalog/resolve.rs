@@ -87,8 +87,7 @@ impl Catalog {
     /// The few agents that come nearest to the query's text, whatever the cut-off.
     pub async fn nearest(&self, query: &Query, caller: &Caller) -> Result<Vec<Found>, Problem> {
         let any = Query { min_score: Some(0.0), min_confidence: None, ..query.clone() };
-        let mut nearest =
-            self.look_up(self.snapshot(), &any, caller, |it| it.page(None, NEAREST)).await?.items;
+        let mut nearest = self.page(&any, caller, None, NEAREST).await?.items;
         nearest.retain(|found| found.score > Some(0.0) && !found.agent.is_withdrawn());
         Ok(nearest)
     }

@@ -50,7 +50,8 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let (bytes, base, keys) = self.fetch().await?;
-        let record = Arc::new(CardRecord { digest: sha256(&bytes), base: base.map(Box::new), keys });
+        let record =
+            Arc::new(CardRecord { digest: sha256(&bytes), base: base.map(Box::new), keys: keys.into() });
         let edition = match Edition::read(record, &bytes, &server::read_key_sets(&self.trusted_keys)?) {
             Ok(edition) => edition,
             Err(refusal) => {

@@ -1,7 +1,8 @@
 //! An agent: a name and its instances. A value never changes; a write makes a new one.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -80,8 +81,8 @@ pub struct Agent {
     pub instances: Instances,
     /// The card of its newest version, or the last one that it had. The catalog decides which card stands for it.
     pub newest: Arc<Edition>,
-    /// A digest by which the catalog counts alike agents as one. It is worked out when first needed.
-    pub outline: OnceLock<Option<u64>>,
+    /// A digest by which the catalog counts alike agents as one. It is 0 until it is first needed.
+    pub outline: AtomicU64,
     pub(super) tool_views: ToolViews,
 }
 
@@ -90,13 +91,13 @@ impl Agent {
     pub fn new(id: AgentId, mut record: AgentRecord, instances: Instances, last: Arc<Edition>) -> Self {
         record.last_card = instances.is_empty().then(|| last.record.clone());
         let newest = instances.newest().map_or_else(|| record.amend(&last.at(None)), |it| it.edition.clone());
-        Self { id, record, instances, newest, outline: OnceLock::new(), tool_views: ToolViews::default() }
+        Self { id, record, instances, newest, outline: AtomicU64::new(0), tool_views: ToolViews::default() }
     }
 
     /// The same state, with other forms of its cards.
     pub(super) fn showing(&self, instances: Instances, newest: Arc<Edition>) -> Self {
         let (id, record) = (self.id.clone(), self.record.clone());
-        Self { id, record, instances, newest, outline: OnceLock::new(), tool_views: ToolViews::default() }
+        Self { id, record, instances, newest, outline: AtomicU64::new(0), tool_views: ToolViews::default() }
     }
 
     /// The agent with another record and other instances.

@@ -59,7 +59,7 @@ impl Edition {
             return self.clone();
         }
         let original = self.amended.as_ref().map_or(self, |amended| &amended.original);
-        let (mut card, mut warnings) = (Card::clone(&original.card), original.warnings.clone());
+        let (mut card, mut warnings) = (Card::clone(&original.card), original.warnings.to_vec());
         if let Some(overlay) = &by.overlay {
             overlay.apply(&mut card);
         }
@@ -145,13 +145,17 @@ fn repair_warnings(stated: &Interface, working: &Interface) -> impl Iterator<Ite
 
 /// A signature vouches only for what its signer wrote.
 fn signature(original: &Edition, amended: &Card) -> SignatureReport {
-    if original.signature.status != SignatureStatus::Verified || *original.card == *amended {
-        return original.signature.clone();
+    if original.signature().status != SignatureStatus::Verified || *original.card == *amended {
+        return original.signature().clone();
     }
     let detail = if original.card.interfaces == amended.interfaces {
         "the signature is valid, but does not cover the agent's overlay or its approved claims"
     } else {
         "the signature is valid, but does not cover the endpoint that is handed out in place of the card's"
     };
-    SignatureReport { status: SignatureStatus::Untrusted, detail: Some(detail), ..original.signature.clone() }
+    SignatureReport {
+        status: SignatureStatus::Untrusted,
+        detail: Some(detail),
+        ..original.signature().clone()
+    }
 }

@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 use url::Url;
 
 use super::amendments::Amended;
 use super::tool::listing_warnings;
 use super::{Kind, fold};
 use crate::card::signature::{self, FetchedKeys, Jwk, SignatureReport};
-use crate::card::{self, AuthKind, Binding, Card, Generation, Interface, Refusal, Warning};
+use crate::card::{self, AuthKind, Binding, Card, Generation, Interface, Refusal, Texts, Warning};
 
 /// Everything from which an [`Edition`] is derived, the bytes being kept by digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,8 +21,8 @@ pub struct CardRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Box<Url>>,
     /// What the card's `jku` addresses served.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub keys: Vec<FetchedKeys>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub keys: ThinVec<FetchedKeys>,
 }
 
 #[derive(Debug)]
@@ -29,16 +30,16 @@ pub struct Edition {
     pub record: Arc<CardRecord>,
     pub card: Arc<Card>,
     pub generation: Generation,
-    pub warnings: Vec<Warning>,
-    pub signature: SignatureReport,
+    pub warnings: ThinVec<Warning>,
+    /// Absent for an unsigned card.
+    signature: Option<Box<SignatureReport>>,
     pub version: Option<semver::Version>,
-    pub auth: Vec<AuthKind>,
+    pub auth: Box<[AuthKind]>,
     /// Folded ids and names of the skills.
-    pub skill_keys: Box<[CompactString]>,
+    pub skill_keys: Texts,
     /// Folded tags.
-    pub tag_keys: Box<[CompactString]>,
-    /// Length of the original.
-    pub size: usize,
+    pub tag_keys: Texts,
+    size: u32,
     /// Its number in the search index, once it is there. See [`Self::documents`].
     document: OnceLock<u64>,
     /// What the search index holds in the place of the whole card, where some tools are not for every caller.
@@ -67,7 +68,7 @@ impl Edition {
 
     /// An edition of the same original that shows `card`.
     pub(super) fn with_card(&self, card: Card, warnings: Vec<Warning>, signature: SignatureReport) -> Self {
-        Self::new(self.record.clone(), card, self.generation, warnings, signature, self.size)
+        Self::new(self.record.clone(), card, self.generation, warnings, signature, self.size())
     }
 
     fn new(
@@ -81,19 +82,29 @@ impl Edition {
         Self {
             record,
             generation,
-            warnings,
-            signature,
+            warnings: warnings.into(),
+            signature: (signature != SignatureReport::UNSIGNED).then(|| Box::new(signature)),
             version: card::semver(&card.version),
-            auth: card.auth_kinds(),
-            skill_keys: keys(card.skills.iter().flat_map(|skill| [&skill.id, &skill.name])),
+            auth: card.auth_kinds().into(),
+            skill_keys: keys(card.skills.iter().flat_map(|skill| [&*skill.id, &skill.name])),
             tag_keys: keys(card.skills.iter().flat_map(|skill| &skill.tags)),
-            size,
+            size: u32::try_from(size).unwrap_or(u32::MAX),
             document: OnceLock::new(),
             parts: None,
             claims_digest: OnceLock::new(),
             amended: None,
             card: Arc::new(card),
         }
+    }
+
+    pub fn signature(&self) -> &SignatureReport {
+        static UNSIGNED: SignatureReport = SignatureReport::UNSIGNED;
+        self.signature.as_deref().unwrap_or(&UNSIGNED)
+    }
+
+    /// The length of the original.
+    pub fn size(&self) -> usize {
+        self.size as usize
     }
 
     /// What the search index holds of it, usually the whole card. Each has its number once it is there.
@@ -141,9 +152,9 @@ impl Edition {
     }
 }
 
-fn keys<'a>(texts: impl Iterator<Item = &'a CompactString>) -> Box<[CompactString]> {
-    let mut keys: Vec<CompactString> = texts.map(|text| fold(text)).collect();
+fn keys<'a>(texts: impl Iterator<Item = &'a str>) -> Texts {
+    let mut keys: Vec<CompactString> = texts.map(fold).collect();
     keys.sort_unstable();
     keys.dedup();
-    keys.into()
+    keys.iter().collect()
 }

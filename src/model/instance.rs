@@ -9,6 +9,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{
     CardRecord, Check, Edition, EndpointUrl, Health, InstanceId, Occupant, Rank, SourceId, Time,
@@ -79,7 +80,7 @@ pub struct Instance {
 #[derive(Debug, Default)]
 struct Observed {
     /// The newest check of each interface.
-    checks: Mutex<Vec<Check>>,
+    checks: Mutex<ThinVec<Check>>,
     /// See [`Instance::claim_refresh`].
     refreshed_at: AtomicU64,
 }

@@ -6,6 +6,7 @@ use compact_str::{CompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
 use super::sha256;
+use crate::card::lower_case_ascii;
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 /// These have a meaning of their own in DNS names.
@@ -105,8 +106,10 @@ pub fn suffixed(label: &str, identity: &str) -> String {
 pub fn fold(text: &str) -> CompactString {
     // C, C++ and C# are three different skills.
     let separates = |c: char| c.is_whitespace() || (c.is_ascii_punctuation() && !matches!(c, '+' | '#'));
-    let folded: CompactString =
-        text.chars().filter(|&c| !separates(c)).flat_map(char::to_lowercase).collect();
+    let folded = match text.is_ascii() {
+        true => lower_case_ascii(text, |byte| !separates(byte.into())),
+        false => text.chars().filter(|&c| !separates(c)).flat_map(char::to_lowercase).collect(),
+    };
     if folded.is_empty() { text.into() } else { folded }
 }
 

@@ -103,6 +103,30 @@ impl OverlaySkill {
 impl From<OverlaySkill> for Skill {
     fn from(skill: OverlaySkill) -> Self {
         let OverlaySkill { id, name, description, tags, examples, input_modes, output_modes } = skill;
-        Self { id, name, description, tags, examples, input_modes, output_modes, security: Vec::new() }
+        Self {
+            id,
+            name,
+            description,
+            tags: tags.iter().collect(),
+            examples: examples.into(),
+            input_modes: input_modes.into(),
+            output_modes: output_modes.into(),
+            security: Default::default(),
+        }
+    }
+}
+
+impl From<Skill> for OverlaySkill {
+    fn from(skill: Skill) -> Self {
+        let Skill { id, name, description, tags, examples, input_modes, output_modes, security: _ } = skill;
+        Self {
+            id,
+            name,
+            description,
+            tags: tags.to_vec(),
+            examples: examples.into(),
+            input_modes: input_modes.to_vec(),
+            output_modes: output_modes.to_vec(),
+        }
     }
 }

@@ -73,7 +73,7 @@ impl Edition {
         card.skills.retain(|tool| is_shown(&tool.id));
         retain_input_schemas(&mut card);
         // Warnings quote the card.
-        let mut edition = self.with_card(card, Vec::new(), self.signature.clone());
+        let mut edition = self.with_card(card, Vec::new(), self.signature().clone());
         let is_readable = |part: &&Arc<Document>| part.card.skills.iter().all(|tool| is_shown(&tool.id));
         edition.parts = Some(self.parts.iter().flatten().filter(is_readable).cloned().collect());
         edition.amended = self.amended.clone();

@@ -78,7 +78,7 @@ impl Registry {
             Ok((state, instance, placed, draft.revision))
         };
         let (state, instance, placed, revision) = self.write(Some(caller), rule).await?;
-        let mut warnings = edition.warnings.clone();
+        let mut warnings = edition.warnings.to_vec();
         if let Some((previous, replica)) = &placed.follows {
             warnings.extend(
                 history::diff(&previous.original().card, &edition.original().card, *replica).warnings,

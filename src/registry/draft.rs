@@ -7,7 +7,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 
 use super::Registry;
-use crate::catalog::Step;
+use crate::catalog::{Next, State, Step};
 use crate::model::{
     Agent, AgentId, AuditEntry, CRASH_EVIDENCE, Change, Event, FeedbackRecord, Format, InstanceId, Need,
     Problem, Rank, Reason, Record, RecordKind, Records, Revision, SettingChange, Slice, SourceId,
@@ -281,16 +281,21 @@ impl<'a> Draft<'a> {
         renewed.map(|((agent, instance), ttl)| (agent.clone(), instance.clone(), *ttl)).collect()
     }
 
-    /// Makes the committed changes known on this node.
-    pub(super) fn publish(self) {
-        if self.changes.is_empty() {
-            return;
-        }
-        let steps = self.changes.into_iter().zip(self.events).filter_map(|(pending, event)| {
-            self.registry.set_aside.mend(&pending.change.subject);
-            event.map(Step::Agent).or_else(|| self.registry.step_beside_agents(pending.change.subject))
+    /// The catalog's state once the changes are committed.
+    pub(super) fn prepare(&self) -> Option<Next> {
+        let steps = self.changes.iter().zip(&self.events).filter_map(|(pending, event)| {
+            event
+                .clone()
+                .map(Step::Agent)
+                .or_else(|| self.registry.step_beside_agents(&pending.change.subject))
         });
-        self.registry.catalog.advance(self.revision, steps.collect());
+        (!self.changes.is_empty()).then(|| self.registry.catalog.prepare(self.revision, steps))
+    }
+
+    /// Makes the committed changes known on this node, and gives the state that `next` replaces.
+    pub(super) fn publish(&self, next: Next) -> Arc<State> {
+        self.changes.iter().for_each(|pending| self.registry.take_in(&pending.change.subject));
+        self.registry.catalog.publish(next)
     }
 
     fn push(&mut self, reason: Reason, subject: Subject, audit: Option<AuditEntry>) {

@@ -35,7 +35,7 @@ impl Registry {
         for (at, (seq, past)) in rest.iter().enumerate() {
             let previous = past.previous.as_deref().and_then(|digest| known.get(digest).copied());
             let Some(entry) = self.past_card(caller, agent, past, previous).await? else { continue };
-            bytes += entry.edition.size;
+            bytes += entry.edition.size();
             history.push(entry);
             if bytes >= PAGE_BYTES && at + 1 < rest.len() {
                 return Ok((history, Some(*seq)));

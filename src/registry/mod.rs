@@ -13,6 +13,7 @@ mod health;
 mod history;
 mod kept;
 mod kubernetes;
+mod load;
 mod log_end;
 mod namespaces;
 mod naming;
@@ -26,6 +27,7 @@ mod set_aside;
 mod signing_keys;
 mod sources;
 mod staleness;
+mod stored_cards;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -133,7 +135,7 @@ impl Registry {
         base: Option<Url>,
         keys: Vec<FetchedKeys>,
     ) -> Result<Submission, Problem> {
-        let record = CardRecord { digest: sha256(&bytes), base: base.map(Box::new), keys };
+        let record = CardRecord { digest: sha256(&bytes), base: base.map(Box::new), keys: keys.into() };
         let edition = Edition::read(Arc::new(record), &bytes, &self.pinned_keys)?;
         Ok(Submission { edition: Arc::new(edition), bytes })
     }

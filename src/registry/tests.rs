@@ -61,7 +61,7 @@ impl Fixture {
         let store = Arc::new(Store::open(&Location::new(None, folder.path()).unwrap()).await.unwrap());
         let settings = search::Settings { model: "none".into(), embeddings_url: None, embeddings_key: None };
         let search = Search::start(&settings, &Default::default(), Arc::new(StoredVectors(store.clone())));
-        let catalog = Arc::new(Catalog::new(search.unwrap(), false).unwrap());
+        let catalog = Arc::new(Catalog::new(search.unwrap(), false, Default::default()).unwrap());
         Self { registry: Registry::start(store, catalog, Vec::new(), 100).await.unwrap(), _folder: folder }
     }
 
@@ -307,6 +307,44 @@ async fn a_full_reload_leaves_the_cards_in_the_text_index() {
     let indexed_as = document();
     registry.load().await.unwrap();
     assert_eq!(document(), indexed_as);
+}
+
+#[tokio::test]
+async fn a_reload_drops_the_agents_that_are_gone_and_keeps_one_that_takes_a_free_slot() {
+    let registry = Fixture::start().await;
+    for name in ["Freed", "Gone", "Kept"] {
+        registry.push(name, instance("a")).await.unwrap();
+    }
+    let delete = |draft: &mut Draft| {
+        draft.set_agent(crate::model::Reason::Deleted, &id("freed"), None, None);
+        Ok(())
+    };
+    registry.write(None, delete).await.unwrap();
+
+    let kept = registry.agent("kept").unwrap();
+    let card = registry.card("New", "pushed.test").edition;
+    let new = Agent::new(id("new"), kept.record.clone(), Default::default(), card);
+    let mut reload = registry.catalog.reload();
+    reload.add(Arc::new(new));
+    reload.add(kept);
+    reload.finish();
+    assert_eq!(Vec::from_iter(reload.agents().after("").map(|agent| agent.id.name())), ["kept", "new"]);
+}
+
+#[tokio::test]
+async fn a_batch_whose_commit_fails_leaves_nothing_in_the_catalog_or_in_search() {
+    let registry = Fixture::start().await;
+    // The log's next position is taken, so the commit fails after the next state has been prepared.
+    let database = format!("sqlite:{}", registry._folder.path().join("callsign.db").display());
+    let mut database = <sqlx::AnyConnection as sqlx::Connection>::connect(&database).await.unwrap();
+    sqlx::raw_sql("INSERT INTO changes VALUES (1, '')").execute(&mut database).await.unwrap();
+    assert_eq!(code(registry.push("Lost", instance("a")).await), Some(Code::UNAVAILABLE));
+    sqlx::raw_sql("DELETE FROM changes").execute(&mut database).await.unwrap();
+    registry.push("Desk", instance("a")).await.unwrap();
+
+    assert_eq!((registry.names(), registry.position()), (vec!["desk".to_owned()], 1));
+    registry.catalog.search.hold_until_indexed();
+    assert_eq!(registry.catalog.search.question("works", None).await.rank(|_| {}).hits.len(), 1);
 }
 
 #[tokio::test]

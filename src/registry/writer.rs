@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::{Draft, Registry};
+use crate::catalog::State;
 use crate::model::Reason;
 use crate::store::{self, ExpiredLease, Writing};
 
@@ -30,6 +31,8 @@ pub struct Writer {
     first: Option<Job>,
     /// The answers of the jobs that have run. Dropping one tells its caller that the write failed.
     answers: Vec<Answer>,
+    /// The catalog's state before the last commit. It is freed when no caller has to wait for that.
+    outdated: Option<Arc<State>>,
     queue_emptied: Instant,
     leases_due: Instant,
     /// Whether this node has been unable to take renewals since it last looked after the leases.
@@ -47,6 +50,7 @@ impl Writer {
             queue,
             first: None,
             answers: Vec::new(),
+            outdated: None,
             queue_emptied: Instant::now(),
             leases_due: Instant::now(),
             write_test_due: None,
@@ -60,7 +64,7 @@ impl Writer {
         loop {
             tokio::select! {
                 job = self.queue.recv() => self.first = job,
-                _ = ticks.tick() => {}
+                _ = ticks.tick() => self.outdated = None,
             }
             match self.round().await {
                 Ok(()) => {}
@@ -155,8 +159,14 @@ impl Writer {
                 .filter(|lease| lease.overdue > lag)
                 .for_each(|lease| expire(&mut draft, lease));
         }
-        writing.commit(&draft.changes, &draft.renewals()).await?;
-        draft.publish();
+        let (renewals, outdated) = (draft.renewals(), self.outdated.take());
+        // The commit is sent first, so that this thread works while the database does.
+        let (committed, next) = tokio::join!(biased; writing.commit(&draft.changes, &renewals), async {
+            drop(outdated);
+            draft.prepare()
+        });
+        committed?;
+        self.outdated = next.map(|next| draft.publish(next));
         self.answers.drain(..).for_each(|answer| answer());
         if watch_leases {
             (self.leases_due, self.was_away) = (Instant::now() + WATCH_LEASES_EVERY, false);

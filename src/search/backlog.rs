@@ -18,6 +18,19 @@ pub struct Doc {
     pub confirmations: Arc<[Confirmation]>,
 }
 
+/// What search has to follow.
+pub enum CardChange {
+    Put(Arc<Doc>),
+    Remove(DocId),
+}
+
+impl CardChange {
+    /// `name` is the agent's name in the registry.
+    pub fn put(id: DocId, name: &str, card: Arc<Card>) -> Self {
+        Self::Put(Arc::new(Doc { id, name: name.into(), card, confirmations: Arc::default() }))
+    }
+}
+
 /// What one index has to catch up with.
 #[derive(Default)]
 pub struct Queue {
@@ -29,6 +42,15 @@ pub struct Queue {
 impl Queue {
     pub fn pending(&self) -> usize {
         self.waiting.len()
+    }
+
+    pub fn newest(&self) -> Option<DocId> {
+        self.waiting.last().copied()
+    }
+
+    /// Whether no card up to `id` waits.
+    pub fn has_passed(&self, id: DocId) -> bool {
+        self.waiting.first().is_none_or(|&oldest| oldest > id)
     }
 
     /// A card whose feedback changed while `indexed` was being worked on stays in the queue.
@@ -68,9 +90,16 @@ impl Backlog {
         self.docs.get(&id).cloned()
     }
 
-    pub fn put(&mut self, doc: Doc) {
+    pub fn follow(&mut self, change: CardChange) {
+        match change {
+            CardChange::Put(doc) => self.put(doc),
+            CardChange::Remove(id) => self.remove(id),
+        }
+    }
+
+    fn put(&mut self, doc: Arc<Doc>) {
         let id = doc.id;
-        if self.docs.insert(id, Arc::new(doc)).is_none() {
+        if self.docs.insert(id, doc).is_none() {
             for queue in self.queues() {
                 queue.waiting.insert(id);
             }
@@ -93,7 +122,7 @@ impl Backlog {
         true
     }
 
-    pub fn remove(&mut self, id: DocId) {
+    fn remove(&mut self, id: DocId) {
         if self.docs.remove(&id).is_some() {
             for queue in self.queues() {
                 queue.waiting.remove(&id);

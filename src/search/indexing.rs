@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
+use super::DocId;
 use super::backlog::{Backlog, Batch, Doc};
 use super::embedder::{Backend, Embedder, VectorStore};
 use super::endpoint::Refused;
@@ -38,6 +39,8 @@ pub struct Indexes {
     pub detail: Mutex<String>,
     pub vectors_due: Notify,
     pub indexed: watch::Sender<u64>,
+    /// The newest card whose words all queries wait for.
+    pub awaited: watch::Sender<Option<DocId>>,
 }
 
 impl Indexes {
@@ -49,6 +52,7 @@ impl Indexes {
             detail: Mutex::new(detail),
             vectors_due: Notify::new(),
             indexed: watch::Sender::new(0),
+            awaited: watch::Sender::new(None),
         })
     }
 
@@ -80,7 +84,11 @@ impl Indexes {
             if let Err(error) = writer.commit(&added, &removed).and_then(|()| self.publish(writer)) {
                 tracing::error!("cannot index the words of {} cards: {error}", added.len());
             }
-            self.backlog.lock().words_done(&added);
+            let mut backlog = self.backlog.lock();
+            backlog.words_done(&added);
+            self.awaited
+                .send_if_modified(|newest| newest.take_if(|id| backlog.words.has_passed(*id)).is_some());
+            drop(backlog);
             self.announce(&added);
             if added.len() < CARDS_PER_COMMIT {
                 let pause = SHORTEST_COMMIT_PAUSE + COMMIT_PAUSE_PER_CARD * added.len() as u32;

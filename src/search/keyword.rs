@@ -14,6 +14,7 @@ use tantivy::{InvertedIndexReader, Term};
 use super::feedback::Feedback;
 use super::query::{K1, MOST_TERMS_TO_FORGIVE, Query, QueryTerm};
 use super::text_index::{Exact, Segment, Snapshot};
+use super::window::{self, Sum, Window};
 use super::{Confirmation, DocId, Hit, words};
 
 const B: f32 = 0.75;
@@ -24,10 +25,6 @@ const NEAR_WEIGHT: f32 = 0.9;
 /// How much more feedback can damp a card's terms by making it longer. Without a bound, feedback for one skill would
 /// bury the words of the others.
 const MOST_DAMPING_BY_FEEDBACK: f32 = 1.5;
-/// The cards that are scored together, without a branch.
-const LANES: usize = u32::BITS as usize;
-/// Room is reserved for one hit in this many cards, since growing a long list copies it.
-const CARDS_PER_HIT: usize = 4;
 /// Bounds the work for a whole card used as a query.
 const MOST_TERMS: usize = 2000;
 const NEAR_CACHE: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -51,8 +48,9 @@ pub struct Match {
     pub independence: f32,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Sum {
+/// The cards that hold a term, by slot, and the most that it adds to each one's [`Sum`].
+struct TermPostings {
+    postings: Vec<Posting>,
     strength: f32,
     coverage: f32,
 }
@@ -82,31 +80,36 @@ impl Keywords {
         texts: impl IntoIterator<Item = &'a str>,
         feedback: Feedback,
     ) -> tantivy::Result<(Query, Vec<(DocId, Match)>)> {
-        let (query, sums) = self.sum(texts, feedback)?;
+        let (query, terms) = self.terms(texts, feedback)?;
         let (mut matches, scaled) = (Vec::new(), scale(&query));
-        for (first, segment) in self.segments() {
-            let sums = &sums[first as usize..][..segment.ids.len()];
-            sift(sums, |sum| sum.strength, 0.0, |at, _| matches.push((segment.ids[at], scaled(sums[at]))));
-        }
+        self.add_up(&terms, feedback, |window| {
+            window.sift(|sum| sum.strength, 0.0, |doc, sum, _| matches.push((doc, scaled(sum))));
+        });
         Ok((query, matches))
     }
 
-    /// The cards that share a word with `text` and get at least `lowest` from `score`. That runs for the whole fleet,
-    /// so it should be plain arithmetic.
+    /// Gives `take` the cards that share a word with `text` and get at least `lowest` from `score`, some hundreds at a
+    /// time, but for those at the sorted slots `except`. `score` runs for the whole fleet, so it should be plain
+    /// arithmetic.
     pub fn hits(
         &self,
         text: &str,
-        score: impl Fn(Match) -> f32,
-        lowest: f32,
-    ) -> tantivy::Result<(Query, Vec<Hit>)> {
-        let (query, sums) = self.sum([text], Feedback::WordsAlone)?;
-        let (mut hits, scaled) = (Vec::with_capacity(sums.len() / CARDS_PER_HIT), scale(&query));
-        for (first, segment) in self.segments() {
-            let sums = &sums[first as usize..][..segment.ids.len()];
-            let keep = |at: usize, score| hits.push(Hit { doc: segment.ids[at], score });
-            sift(sums, |sum| score(scaled(sum)), lowest, keep);
-        }
-        Ok((query, hits))
+        (score, lowest): (impl Fn(Match) -> f32, f32),
+        mut except: &[u32],
+        mut take: impl FnMut(&mut Vec<Hit>),
+    ) -> tantivy::Result<Query> {
+        let (query, terms) = self.terms([text], Feedback::WordsAlone)?;
+        let (mut hits, scaled) = (Vec::new(), scale(&query));
+        self.add_up(&terms, Feedback::WordsAlone, |window| {
+            window
+                .take_own(&mut except, |&slot| slot)
+                .iter()
+                .for_each(|&slot| *window.at(slot) = Sum::default());
+            hits.clear();
+            window.sift(|sum| score(scaled(sum)), lowest, |doc, _, score| hits.push(Hit { doc, score }));
+            take(&mut hits);
+        });
+        Ok(query)
     }
 
     pub fn has_feedback(&self) -> bool {
@@ -118,12 +121,12 @@ impl Keywords {
         self.snapshot.feedback.get(&doc).map_or(&[], |feedback| &feedback.confirmations)
     }
 
-    /// Weighs the terms of `texts`, and adds up by slot what each card has of them.
-    fn sum<'a>(
+    /// Weighs the terms of `texts`, and finds the cards that hold each.
+    fn terms<'a>(
         &self,
         texts: impl IntoIterator<Item = &'a str>,
         feedback: Feedback,
-    ) -> tantivy::Result<(Query, Vec<Sum>)> {
+    ) -> tantivy::Result<(Query, Vec<TermPostings>)> {
         let mut stems = IndexMap::<_, CompactString, foldhash::fast::RandomState>::default();
         for text in texts {
             words::for_each_word(text, |word| {
@@ -136,43 +139,56 @@ impl Keywords {
         }
         stems.sort_unstable_keys();
         let forgiving = stems.len() <= MOST_TERMS_TO_FORGIVE;
-        let damping = self.damping[feedback as usize].get_or_init(|| self.damping(feedback));
-        let mut sums = vec![Sum::default(); damping.len()];
-        let mut add = |postings: &[Posting], factor: f32| {
-            let weight = self.rarity(postings.len());
-            for &Posting { slot, occurrences } in postings {
-                let sum = &mut sums[slot as usize];
-                sum.strength += factor * weight * (occurrences / (occurrences + damping[slot as usize]));
-                sum.coverage += weight * weight;
-            }
-            weight
-        };
-        let (mut query, mut postings) = (Query::default(), Vec::new());
+        let (mut query, mut terms) = (Query::default(), Vec::new());
         for (stem, word) in stems {
-            self.read(&stem, feedback, &mut postings)?;
-            let (weight, typos) = if postings.is_empty() && forgiving && words::is_spelled(&word) {
+            let own = self.read(&stem, feedback)?;
+            let (postings, factor, typos) = if own.is_empty() && forgiving && words::is_spelled(&word) {
                 let near = self.near(&word)?;
-                (add(&near.postings, NEAR_WEIGHT), (!near.postings.is_empty()).then_some(near.typos))
+                (near.postings.clone(), NEAR_WEIGHT, (!near.postings.is_empty()).then_some(near.typos))
             } else {
-                (add(&postings, 1.0), None)
+                (own, 1.0, None)
             };
+            let weight = self.rarity(postings.len());
+            terms.push(TermPostings { postings, strength: factor * weight, coverage: weight * weight });
             query.terms.push(QueryTerm { stem, word, weight, typos });
         }
-        for (first, segment) in self.segments() {
-            for card in segment.with_feedback.iter() {
-                sums[(first + card.doc) as usize].strength *= feedback.discount(card.confirmations);
-            }
-        }
-        Ok((query, sums))
+        Ok((query, terms))
     }
 
-    /// The cards whose name or skill id has this [`words::exact_key`].
-    pub fn exact(&self, kind: Exact, key: &str) -> tantivy::Result<Vec<DocId>> {
+    /// Gives `each` every card, window by window, with what it has of `terms`.
+    fn add_up(&self, terms: &[TermPostings], feedback: Feedback, mut each: impl FnMut(&mut Window)) {
+        let damping = self.damping[feedback as usize].get_or_init(|| self.damping(feedback));
+        let mut unread = Vec::from_iter(terms.iter().map(|term| &*term.postings));
+        let mut window = Window::default();
+        for (first, segment) in self.segments() {
+            let mut with_feedback = &*segment.with_feedback;
+            for (start, ids) in (first..).step_by(window::CARDS).zip(segment.ids.chunks(window::CARDS)) {
+                window.move_to(start, ids);
+                for (term, unread) in terms.iter().zip(&mut unread) {
+                    for &Posting { slot, occurrences } in window.take_own(unread, |posting| posting.slot) {
+                        let sum = window.at(slot);
+                        sum.strength +=
+                            term.strength * (occurrences / (occurrences + damping[slot as usize]));
+                        sum.coverage += term.coverage;
+                    }
+                }
+                for card in window.take_own(&mut with_feedback, |card| first + card.doc) {
+                    window.at(first + card.doc).strength *= feedback.discount(card.confirmations);
+                }
+                each(&mut window);
+            }
+        }
+    }
+
+    /// The cards whose name or skill id has this [`words::exact_key`], each with its slot.
+    pub fn exact(&self, kind: Exact, key: &str) -> tantivy::Result<Vec<(DocId, u32)>> {
         let (term, mut docs) = (kind.term(key), Vec::new());
-        for segment in &self.snapshot.segments {
+        for (first, segment) in self.segments() {
             let mut postings = Vec::new();
             append(segment, &segment.exact, &term, 0, &mut postings)?;
-            docs.extend(postings.iter().map(|posting| segment.ids[posting.slot as usize]));
+            docs.extend(
+                postings.iter().map(|posting| (segment.ids[posting.slot as usize], first + posting.slot)),
+            );
         }
         Ok(docs)
     }
@@ -212,12 +228,12 @@ impl Keywords {
         damping.into()
     }
 
-    /// The cards that have `stem`, on the card or in a confirmed query, each once.
-    fn read(&self, stem: &str, feedback: Feedback, postings: &mut Vec<Posting>) -> tantivy::Result<()> {
-        postings.clear();
+    /// The cards that have `stem`, on the card or in a confirmed query, each once and by slot.
+    fn read(&self, stem: &str, feedback: Feedback) -> tantivy::Result<Vec<Posting>> {
+        let mut postings = Vec::new();
         for (first, segment) in self.segments() {
             let start = postings.len();
-            append(segment, &segment.terms, stem, first, postings)?;
+            append(segment, &segment.terms, stem, first, &mut postings)?;
             if feedback == Feedback::Ignored || segment.with_feedback.is_empty() {
                 continue;
             }
@@ -230,8 +246,9 @@ impl Keywords {
                     Err(_) => postings.push(Posting { slot, occurrences }),
                 }
             }
+            postings[start..].sort_by_key(|posting| posting.slot);
         }
-        Ok(())
+        Ok(postings)
     }
 
     /// Tries completions first, then one typo, then two, and stops at the first that finds a card.
@@ -283,24 +300,6 @@ fn scale(query: &Query) -> impl Fn(Sum) -> Match + use<> {
         strength: sum.strength * per_strength,
         coverage: sum.coverage * per_coverage,
         independence,
-    }
-}
-
-/// Calls `keep` with the position and the score of each card that has a word and scores at least `lowest`. Cards are
-/// scored [`LANES`] at a time, which the compiler turns into vector instructions.
-#[multiversion::multiversion(targets("x86_64+avx2"))]
-fn sift<S: Fn(Sum) -> f32, K: FnMut(usize, f32)>(sums: &[Sum], score: S, lowest: f32, mut keep: K) {
-    for (chunk, sums) in sums.chunks(LANES).enumerate() {
-        let (mut scores, mut passed) = ([0.0; LANES], 0);
-        for ((lane, &sum), scored) in (0..u32::BITS).zip(sums).zip(&mut scores) {
-            *scored = score(sum);
-            passed |= u32::from((sum.strength > 0.0) & (*scored >= lowest)) << lane;
-        }
-        while passed != 0 {
-            let lane = passed.trailing_zeros() as usize;
-            keep(chunk * LANES + lane, scores[lane]);
-            passed &= passed - 1;
-        }
     }
 }
 

@@ -23,6 +23,7 @@ mod sketch;
 mod table;
 mod text_index;
 mod vectors;
+mod window;
 mod words;
 
 use std::sync::{Arc, mpsc};
@@ -32,7 +33,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
-use self::backlog::Doc;
+pub use self::backlog::CardChange;
 pub use self::confidence::RIVALS;
 pub use self::embedder::VectorStore;
 pub use self::feedback::{Confirmation, query_key};
@@ -42,8 +43,8 @@ use self::ranking::or_empty;
 pub use self::ranking::{Question, Ranking};
 pub use self::score::Clue;
 pub use self::settings::Settings;
-use crate::card::Card;
 use crate::egress;
+use crate::pool::give_way;
 use crate::tasks::{Vital, spawn_vital};
 
 /// One distinct card of an agent. Numbers rise and are never used again.
@@ -104,12 +105,18 @@ impl Search {
     ) -> anyhow::Result<Arc<Self>> {
         let detail = if source.is_some() { format!("loading {model}") } else { "no model is set".to_owned() };
         tracing::info!("keyword search serves: {detail}");
-        let mut writer = text_index::Writer::new().context("cannot create the text index")?;
+        // On Linux, the threads that tantivy starts take the priority of the one that starts them.
+        let writer = std::thread::spawn(|| {
+            give_way();
+            text_index::Writer::new()
+        });
+        let mut writer = writer.join().expect("it does not panic").context("cannot create the text index")?;
         let indexes = Arc::new(Indexes::new(&mut writer, detail)?);
         let (words_due, due) = mpsc::sync_channel(1);
         let for_words = indexes.clone();
         std::thread::Builder::new().name("search-words".into()).spawn(move || {
             let _vital = Vital("the text index");
+            give_way();
             for_words.index_words(writer, &due);
         })?;
         let embedding = source.map(|source| {
@@ -119,10 +126,25 @@ impl Search {
         Ok(Arc::new(Self { indexes, model, words_due, embedding }))
     }
 
-    /// Queues a card. `name` is the agent's name in the registry.
-    pub fn put(&self, id: DocId, name: &str, card: Arc<Card>) {
-        self.indexes.backlog.lock().put(Doc { id, name: name.into(), card, confirmations: Arc::default() });
-        self.wake();
+    /// Queues changes, in order.
+    pub fn follow(&self, changes: Vec<CardChange>) {
+        if !changes.is_empty() {
+            changes.into_iter().for_each(|change| self.indexes.backlog.lock().follow(change));
+            self.wake();
+        }
+    }
+
+    /// Makes every query wait until the cards that are queued now are in the text index, so that none misses one.
+    pub fn hold_until_indexed(&self) {
+        let backlog = self.indexes.backlog.lock();
+        self.indexes.awaited.send_replace(backlog.words.newest());
+    }
+
+    /// Waits for what [`Self::hold_until_indexed`] asks for.
+    pub async fn until_whole(&self) {
+        if self.indexes.awaited.borrow().is_some() {
+            self.indexes.awaited.subscribe().wait_for(Option::is_none).await.ok();
+        }
     }
 
     /// Replaces the confirmed queries of a card that was put.
@@ -130,11 +152,6 @@ impl Search {
         if self.indexes.backlog.lock().set_feedback(id, confirmations) {
             self.wake();
         }
-    }
-
-    pub fn remove(&self, id: DocId) {
-        self.indexes.backlog.lock().remove(id);
-        self.wake();
     }
 
     fn wake(&self) {
@@ -145,6 +162,7 @@ impl Search {
 
     /// Has the model read `text`. Words alone decide while the model is absent, too busy or failing.
     pub async fn question(&self, text: &str, min_score: Option<f32>) -> Question {
+        self.until_whole().await;
         let keywords = self.indexes.keywords.read().clone();
         Question::new(keywords, self.indexes.semantic.get(), text, min_score).await
     }
@@ -173,11 +191,6 @@ impl Search {
             model: self.model.clone(),
             detail,
         }
-    }
-
-    /// Cards not yet in the text index.
-    pub fn words_pending(&self) -> usize {
-        self.indexes.backlog.lock().words.pending()
     }
 
     /// Rises whenever more cards have become searchable.

@@ -29,7 +29,7 @@ pub fn whole(card: &Card) -> String {
 }
 
 fn of_skill(skill: &Skill) -> String {
-    let (tags, examples) = (skill.tags.join(", "), skill.examples.join(" "));
+    let (tags, examples) = (skill.tags.to_vec().join(", "), skill.examples.join(" "));
     let text = format!("{}: {} {tags} {examples}", spaced(title(skill)), skill.description);
     clip(&text).to_owned()
 }

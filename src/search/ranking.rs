@@ -24,7 +24,7 @@ const NEAR_BEST_SKILL: f32 = 0.6;
 
 #[derive(Default)]
 pub struct Ranking {
-    /// Every card at or above the cut-off, in no order. One that was just removed may still be here.
+    /// The cards at or above the cut-off that were kept, in no order. One that was just removed may still be here.
     pub hits: Vec<Hit>,
     /// The cards that are under the cut-off, but still lower the confidence of the hits.
     pub runners_up: Vec<Hit>,
@@ -121,6 +121,7 @@ fn keep(hits: &mut Vec<Hit>, doc: DocId, score: f32, min_score: f32) {
 }
 
 /// A text that the model has read, if there is one. What remains is to compare it with every card.
+#[derive(Clone)]
 pub struct Question {
     text: String,
     min_score: Option<f32>,
@@ -142,10 +143,22 @@ impl Question {
         Self { text: text.into(), min_score, keywords, reading }
     }
 
-    /// The cards that answer the text. The work grows with the fleet.
-    pub fn rank(self) -> Ranking {
-        or_empty(Ranking::of_text(self.keywords, self.reading, &self.text, self.min_score))
+    /// The cards that answer the text. `sieve` gets all hits, in batches, and removes those that the ranking is not to
+    /// hold. The work grows with the fleet.
+    pub fn rank(self, mut sieve: impl FnMut(&mut Vec<Hit>)) -> Ranking {
+        or_empty(Ranking::of_text(self, &mut sieve))
     }
+}
+
+/// The cards whose name or skill id is `key`, each with its slot in `keywords` and its score.
+fn exact_cards(keywords: &Keywords, key: &str) -> tantivy::Result<HashMap<DocId, (u32, f32)>> {
+    let mut exact = HashMap::default();
+    if !key.is_empty() {
+        for (kind, score) in [(Exact::SkillId, score::EXACT_SKILL_ID), (Exact::Name, score::EXACT_NAME)] {
+            exact.extend(keywords.exact(kind, key)?.into_iter().map(|(doc, slot)| (doc, (slot, score))));
+        }
+    }
+    Ok(exact)
 }
 
 /// The indexes are in memory, so reading them fails only through a fault.
@@ -157,28 +170,41 @@ pub(super) fn or_empty(ranking: anyhow::Result<Ranking>) -> Ranking {
 }
 
 impl Ranking {
-    fn of_text(
-        keywords: Arc<Keywords>,
-        reading: Option<Reading>,
-        text: &str,
-        min_score: Option<f32>,
-    ) -> anyhow::Result<Self> {
+    fn of_text(question: Question, sieve: &mut dyn FnMut(&mut Vec<Hit>)) -> anyhow::Result<Self> {
+        let Question { text, min_score, keywords, reading } = question;
         let lowest = min_score.unwrap_or(1.0).min(DEFAULT_MIN_SCORE);
-        let (words, hits) = match &reading {
-            Some(reading) => {
-                let (query, matches) = keywords.matches([text], Feedback::BesideMeaning)?;
-                (query, reading.hits(matches, lowest, Compare::WholeAndBestSkill, score::relevance))
+        let cut_off =
+            |doc| min_score.unwrap_or_else(|| score::default_cut_off(keywords.confirmations(doc).len()));
+        let highest_cut_off =
+            min_score.unwrap_or(if keywords.has_feedback() { score::HIGHEST_CUT_OFF } else { lowest });
+        let (mut hits, mut runners_up) = (Vec::new(), Vec::new());
+        let mut take = |batch: &mut Vec<Hit>| {
+            if highest_cut_off > lowest {
+                let is_under = |hit: &mut Hit| hit.score < highest_cut_off && hit.score < cut_off(hit.doc);
+                runners_up.extend(batch.extract_if(.., is_under));
             }
-            None => keywords.hits(text, score::of_words, lowest)?,
+            sieve(batch);
+            hits.append(batch);
         };
-        let mut ranking = Self { hits, exact_key: words::exact_key(text), words, reading, ..Self::default() };
-        ranking.raise_exact(&keywords)?;
-        if min_score.is_some() || keywords.has_feedback() {
-            let cut_off =
-                |doc| min_score.unwrap_or_else(|| score::default_cut_off(keywords.confirmations(doc).len()));
-            ranking.runners_up = ranking.hits.extract_if(.., |hit| hit.score < cut_off(hit.doc)).collect();
-        }
-        Ok(Self { keywords: Some(keywords), min_score, ..ranking })
+        let exact_key = words::exact_key(&text);
+        let exact = exact_cards(&keywords, &exact_key)?;
+        take(&mut exact.iter().map(|(&doc, &(_, score))| Hit { doc, score }).collect());
+        let words = match &reading {
+            Some(reading) => {
+                let (query, matches) = keywords.matches([&*text], Feedback::BesideMeaning)?;
+                let mut found = reading.hits(matches, lowest, Compare::WholeAndBestSkill, score::relevance);
+                found.retain(|hit| !exact.contains_key(&hit.doc));
+                take(&mut found);
+                query
+            }
+            None => {
+                let mut slots = Vec::from_iter(exact.values().map(|&(slot, _)| slot));
+                slots.sort_unstable();
+                keywords.hits(&text, (score::of_words, lowest), &slots, take)?
+            }
+        };
+        let keywords = Some(keywords);
+        Ok(Self { hits, runners_up, min_score, exact_key, words, keywords, reading, ..Self::default() })
     }
 
     /// Adds the cards that the text identifies to the hits, or raises their scores.
@@ -242,21 +268,6 @@ impl Ranking {
         }
         hits.retain(|hit| hit.doc != doc.id);
         Ok(Self { hits, words: query, reading, ..Self::default() })
-    }
-
-    fn raise_exact(&mut self, keywords: &Keywords) -> tantivy::Result<()> {
-        if self.exact_key.is_empty() {
-            return Ok(());
-        }
-        let mut exact = HashMap::default();
-        for (kind, score) in [(Exact::SkillId, score::EXACT_SKILL_ID), (Exact::Name, score::EXACT_NAME)] {
-            exact.extend(keywords.exact(kind, &self.exact_key)?.into_iter().map(|doc| (doc, score)));
-        }
-        if !exact.is_empty() {
-            self.hits.retain(|hit| !exact.contains_key(&hit.doc));
-            self.hits.extend(exact.into_iter().map(|(doc, score)| Hit { doc, score }));
-        }
-        Ok(())
     }
 
     /// The skills that answer the query, as indexes into `card.skills`, best first.

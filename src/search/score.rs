@@ -10,6 +10,9 @@ pub const DEFAULT_MIN_SCORE: f32 = 0.3;
 /// kind, also to those that it cannot do.
 const CUT_OFF_RISE: f32 = 0.1;
 
+/// What no card's default cut-off is over.
+pub const HIGHEST_CUT_OFF: f32 = DEFAULT_MIN_SCORE + CUT_OFF_RISE;
+
 pub const EXACT_NAME: f32 = 1.0;
 pub const EXACT_SKILL_ID: f32 = 0.99;
 /// What any other score stays under.

@@ -152,7 +152,7 @@ pub fn spaced(name: &str) -> String {
 pub fn skill_texts(skill: &Skill) -> impl Iterator<Item = &str> {
     [skill.id.as_str(), &skill.name, &skill.description]
         .into_iter()
-        .chain(skill.tags.iter().map(CompactString::as_str))
+        .chain(&skill.tags)
         .chain(skill.examples.iter().map(String::as_str))
 }
 

@@ -123,19 +123,11 @@ async fn assemble(
     let client = egress::Client::new(&settings.egress, may_reach_loopback)?;
     let pinned_keys = read_key_sets(&settings.trusted_keys)?;
     let search = Search::start(&settings.search, &settings.egress, Arc::new(StoredVectors(store.clone())))?;
-    let catalog = Arc::new(
-        Catalog::new(search.clone(), settings.review)?
-            .preferring(settings.prefer.clone().unwrap_or_default()),
-    );
+    let prefer = settings.prefer.clone().unwrap_or_default();
+    let catalog = Arc::new(Catalog::new(search.clone(), settings.review, prefer)?);
     let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
     let usage = Arc::new(Usage::new(registry.store.clone()));
-    // Otherwise the first searches would miss agents. Other nodes may keep adding cards, hence the bound.
-    let indexed = async {
-        while search.words_pending() > 0 {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(30), indexed).await.ok();
+    search.hold_until_indexed();
 
     let probe_interval =
         settings.probe_interval.unwrap_or(Duration::from_secs(if settings.demo { 2 } else { 30 }));

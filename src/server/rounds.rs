@@ -30,6 +30,10 @@ pub async fn start(
     spawn_periodic("the tidying of the store", seconds(300), services, |services| async move {
         services.registry.tidy(true).await;
     });
+    // The allocator gives free memory back only while it is busy, so an idle node would stay at its peak.
+    spawn_periodic("the return of free memory", seconds(2), &(), |()| async {
+        tokio::task::spawn_blocking(|| mimalloc::collect(true)).await.ok();
+    });
     if let Some(after) = reap_after {
         let period = (after / 10).clamp(seconds(1), seconds(60));
         spawn_periodic("reaping", period, services, move |services| async move {

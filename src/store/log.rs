@@ -39,7 +39,10 @@ impl Store {
         if digests.is_empty() {
             return Ok(Cards::new());
         }
-        in_time(async { cards(&mut *self.readers.acquire().await?, digests).await }).await
+        let select = "SELECT digest, bytes FROM cards WHERE digest IN ({rows})";
+        in_time(async { bytes_by_digest(&mut *self.readers.acquire().await?, select, digests).await })
+            .await
+            .map(intact)
     }
 }
 
@@ -50,9 +53,8 @@ pub(super) async fn revision(connection: &mut AnyConnection) -> Result<Revision>
     Ok(Revision { store: store.cast_unsigned(), seq: seq.cast_unsigned() })
 }
 
-pub(super) async fn cards(connection: &mut AnyConnection, digests: HashSet<&str>) -> Result<Cards> {
-    let select = "SELECT digest, bytes FROM cards WHERE digest IN ({rows})";
-    let mut cards = bytes_by_digest(connection, select, digests).await?;
+/// Leaves out each card whose bytes no longer have its digest.
+pub(super) fn intact(mut cards: Cards) -> Cards {
     cards.retain(|digest, bytes| *digest == sha256(bytes));
-    Ok(cards)
+    cards
 }

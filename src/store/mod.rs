@@ -26,6 +26,7 @@ pub use log::Cards;
 pub use net_changes::{NewCard, PendingChange};
 pub use open::Location;
 pub use shared::KnownNode;
+pub use snapshot::{AgentRows, Snapshot};
 pub use usage::{UsageKey, UsageSums};
 pub use webhooks::{DISPATCH_LEASE_MS, QueueChanges};
 pub use write::{ExpiredLease, Writing};

@@ -52,8 +52,10 @@ const ADDITIVE: &[Step] = &[
     ),
 ];
 
-/// `FULL` makes a commit survive a power cut, and not only the death of the process.
-const SQLITE_SESSION: &str = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
+/// `FULL` makes a commit survive a power cut, and not only the death of the process. Writes wait for each checkpoint,
+/// and rarer ones copy each busy page less often.
+const SQLITE_SESSION: &str =
+    "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000";
 /// A node that hangs or vanishes inside a write must not keep the other nodes' writers waiting, and the server's
 /// defaults must not weaken a commit or make the writers' lock fail.
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'; \

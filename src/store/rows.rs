@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Database, Executor, Row, Sqlite};
 
 use super::Result;
 
@@ -83,8 +83,7 @@ impl Script {
                 if values.len() + count * width > CELLS_PER_QUERY {
                     bound(std::mem::take(&mut query), values.drain(..)).execute(&mut *connection).await?;
                 }
-                let row = format!("({})", vec!["?"; width].join(","));
-                query.push_str(&sql.replace("{rows}", &format!("VALUES {}", vec![&*row; count].join(","))));
+                query.push_str(&sql.replace("{rows}", &parameters(connection, count, width)));
                 query.push(';');
                 values.extend(cells.by_ref().take(count * width));
             }
@@ -133,11 +132,15 @@ fn bound(sql: String, cells: impl IntoIterator<Item = Cell>) -> Query<'static, A
     })
 }
 
-/// `VALUES ($1,$2),($3,$4)` for two rows of two.
-pub fn parameters(rows: usize, width: usize) -> String {
-    let row =
-        |row: usize| (1..=width).map(|at| format!("${}", row * width + at)).collect::<Vec<_>>().join(",");
-    format!("VALUES ({})", (0..rows).map(row).collect::<Vec<_>>().join("),("))
+/// `VALUES ($1,$2),($3,$4)` for two rows of two. SQLite gets `?`, since it searches a list for each name.
+pub fn parameters(connection: &AnyConnection, rows: usize, width: usize) -> String {
+    let numbered =
+        |row: usize| Vec::from_iter((1..=width).map(|at| format!("${}", row * width + at))).join(",");
+    let rows = match connection.backend_name() {
+        Sqlite::NAME => vec![vec!["?"; width].join(","); rows],
+        _ => (0..rows).map(numbered).collect(),
+    };
+    format!("VALUES ({})", rows.join("),("))
 }
 
 /// Runs `sql` with `{rows}` standing for a list of bound rows, in as many parts as it takes.
@@ -149,8 +152,8 @@ pub async fn with_rows<const WIDTH: usize>(
     let (mut found, mut rows) = (Vec::new(), rows.into_iter());
     while rows.len() > 0 {
         let count = rows.len().min(CELLS_PER_QUERY / WIDTH);
-        let query =
-            bound(sql.replace("{rows}", &parameters(count, WIDTH)), rows.by_ref().take(count).flatten());
+        let sql = sql.replace("{rows}", &parameters(connection, count, WIDTH));
+        let query = bound(sql, rows.by_ref().take(count).flatten());
         found.extend(query.fetch_all(&mut *connection).await?);
     }
     Ok(found)
@@ -163,7 +166,12 @@ pub async fn bytes_by_digest<'a>(
     digests: impl IntoIterator<Item = &'a str>,
 ) -> Result<HashMap<String, Vec<u8>>> {
     let rows = digests.into_iter().map(|digest| [text(digest)]).collect();
-    with_rows(connection, sql, rows).await?.iter().map(|row| Ok((row.try_get(0)?, bytes(row, 1)?))).collect()
+    by_digest(&with_rows(connection, sql, rows).await?)
+}
+
+/// Reads rows of `(digest, bytes)`.
+pub fn by_digest(rows: &[AnyRow]) -> Result<HashMap<String, Vec<u8>>> {
+    rows.iter().map(|row| Ok((row.try_get(0)?, bytes(row, 1)?))).collect()
 }
 
 /// The content of a column of bytes or of text.

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::de::DeserializeOwned;
+use sqlx::any::AnyRow;
 use sqlx::{Any, Row, Transaction};
 
 use super::damage::{Damaged, Stored};
 use super::log::{self, Cards};
+use super::rows::by_digest;
 use super::{Result, Store, in_time, within};
 use crate::model::{
     AgentId, InstanceRecord, RecordKind, Records, Revision, Slice, SourceRecord, TokenRecord,
@@ -18,7 +20,7 @@ const LONGEST_READ: Duration = Duration::from_secs(30);
 
 pub struct Snapshot<'a> {
     pub revision: Revision,
-    /// The rows that were left out so far.
+    /// The rows that were left out so far, apart from those of [`AgentRows`].
     pub damaged: Vec<Damaged>,
     store: &'a Store,
     pub(super) transaction: Transaction<'static, Any>,
@@ -50,59 +52,66 @@ impl Store {
     }
 }
 
-impl Snapshot<'_> {
-    /// Some more agents, whole, with their cards. In parts, so that the originals are never all in memory.
-    pub async fn next_agents(&mut self) -> Result<Option<(Vec<(AgentId, Slice)>, Cards)>> {
-        let Some(after) = self.last_agent.take() else { return Ok(None) };
-        within(LONGEST_READ, self.read_agents(after)).await.map(Some)
-    }
+/// The rows of some agents, with those of their instances and cards. Reading them is left to any thread.
+pub struct AgentRows {
+    agents: Vec<AnyRow>,
+    instances: Vec<AnyRow>,
+    cards: Vec<AnyRow>,
+}
 
-    async fn read_agents(&mut self, after: String) -> Result<(Vec<(AgentId, Slice)>, Cards)> {
-        let select =
-            self.store.reading("SELECT id, {record} FROM agents WHERE id > $1 ORDER BY id LIMIT 512");
-        let rows = sqlx::query(select).bind(&after).fetch_all(&mut *self.transaction).await?;
-        let agents = Stored::all("agents", &rows)?;
-        self.last_agent = agents.last().map(|agent| agent.key.clone());
-        let mut instances = self.read_instances(&after).await?;
-
+impl AgentRows {
+    /// The agents, whole, with their cards. `damaged` gets the rows that are left out.
+    pub fn read(self, mut damaged: impl FnMut(Damaged)) -> Result<(Vec<(AgentId, Slice)>, Cards)> {
+        let mut instances: BTreeMap<String, Vec<InstanceRecord>> = BTreeMap::new();
+        for (stored, row) in Stored::all("instances", &self.instances)?.iter().zip(&self.instances) {
+            match stored.parse() {
+                Ok(record) => instances.entry(row.try_get(2)?).or_default().push(record),
+                Err(cause) => damaged(cause),
+            }
+        }
         let mut slices = Vec::new();
-        for row in agents {
+        for row in Stored::all("agents", &self.agents)? {
             let instances = instances.remove(&row.key).unwrap_or_default();
             let id = serde_json::from_value(row.key.as_str().into()).map_err(|error| row.damaged(error));
             match id.and_then(|id| Ok((id, Slice { agent: row.parse()?, instances }))) {
                 Ok(slice) => slices.push(slice),
-                Err(damaged) => self.damaged.push(damaged),
+                Err(cause) => damaged(cause),
             }
         }
-        self.damaged
-            .extend(instances.into_keys().map(|agent| Damaged::new("agents", agent, "it is missing")));
-        let digests =
-            slices.iter().flat_map(|(_, slice)| slice.cards()).map(|card| card.digest.as_str()).collect();
-        let cards = log::cards(&mut self.transaction, digests).await?;
-        Ok((slices, cards))
+        instances.into_keys().for_each(|agent| damaged(Damaged::new("agents", agent, "it is missing")));
+        Ok((slices, log::intact(by_digest(&self.cards)?)))
+    }
+}
+
+impl Snapshot<'_> {
+    /// Some more agents. In parts, so that the originals are never all in memory.
+    pub async fn next_agents(&mut self) -> Result<Option<AgentRows>> {
+        let Some(after) = self.last_agent.take() else { return Ok(None) };
+        within(LONGEST_READ, self.agent_rows(after)).await.map(Some)
     }
 
-    /// The instances of the agents from `after` to the last one that was read, by agent.
-    async fn read_instances(&mut self, after: &str) -> Result<BTreeMap<String, Vec<InstanceRecord>>> {
-        let query = match &self.last_agent {
-            Some(last) => {
-                let sql = "SELECT agent || ' ' || id, {record}, agent FROM instances WHERE agent > $1 AND agent <= $2";
-                sqlx::query(self.store.reading(sql)).bind(after).bind(last)
-            }
-            None => {
-                let sql = "SELECT agent || ' ' || id, {record}, agent FROM instances WHERE agent > $1";
-                sqlx::query(self.store.reading(sql)).bind(after)
-            }
+    async fn agent_rows(&mut self, after: String) -> Result<AgentRows> {
+        let select = |sql| sqlx::query(self.store.reading(sql)).bind(&after);
+        let connection = &mut *self.transaction;
+        let sql = "SELECT id, {record} FROM agents WHERE id > $1 ORDER BY id LIMIT 512";
+        let agents = select(sql).fetch_all(&mut *connection).await?;
+        self.last_agent = agents.last().map(|row| row.try_get(0)).transpose()?;
+        let Some(last) = &self.last_agent else {
+            // These have no agent.
+            let sql = "SELECT agent || ' ' || id, {record}, agent FROM instances WHERE agent > $1";
+            return Ok(AgentRows {
+                agents,
+                instances: select(sql).fetch_all(connection).await?,
+                cards: Vec::new(),
+            });
         };
-        let rows = query.fetch_all(&mut *self.transaction).await?;
-        let mut instances: BTreeMap<String, Vec<InstanceRecord>> = BTreeMap::new();
-        for (stored, row) in Stored::all("instances", &rows)?.iter().zip(&rows) {
-            match stored.parse() {
-                Ok(record) => instances.entry(row.try_get(2)?).or_default().push(record),
-                Err(damaged) => self.damaged.push(damaged),
-            }
-        }
-        Ok(instances)
+        let sql =
+            "SELECT agent || ' ' || id, {record}, agent FROM instances WHERE agent > $1 AND agent <= $2";
+        let instances = select(sql).bind(last).fetch_all(&mut *connection).await?;
+        let sql = "SELECT digest, bytes FROM cards WHERE digest IN (\
+                   SELECT digest FROM instances WHERE agent > $1 AND agent <= $2 UNION ALL \
+                   SELECT last_digest FROM agents WHERE id > $1 AND id <= $2)";
+        Ok(AgentRows { agents, instances, cards: select(sql).bind(last).fetch_all(connection).await? })
     }
 
     pub async fn sources(&mut self) -> Result<Vec<(CompactString, SourceRecord)>> {

@@ -67,7 +67,7 @@ async fn render(
     problem: Option<Problem>,
 ) -> HttpResult {
     let status = problem.as_ref().map_or(StatusCode::OK, Problem::status_code);
-    let weight = preview.iter().flat_map(|it| &it.cards).map(|card| card.edition.size).sum();
+    let weight = preview.iter().flat_map(|it| &it.cards).map(|card| card.edition.size()).sum();
     let (form, problem) = (form.clone(), problem.map(wording::for_form));
     visit.render_large(status, weight, move |visit| html(&AddPage { visit, form, preview, problem })).await
 }

@@ -196,7 +196,7 @@ impl AgentPage<'_> {
 
     /// A verdict, and exactly what it means.
     fn signature(&self) -> (&str, &str) {
-        match self.edition.signature.status {
+        match self.edition.signature().status {
             SignatureStatus::Verified => ("Verified", "A trusted key signed its endpoints and auth."),
             SignatureStatus::Unsigned => ("Not signed", "Nothing shows who wrote this card."),
             SignatureStatus::Untrusted => ("Signed, but not verified", ""),

@@ -10,7 +10,7 @@ use super::gateway_url::{GatewayUrl, GatewayUrls};
 use super::instance::{CheckView, InstanceView};
 use super::{BlockView, DeprecationView, OverlayView, ProbeView, ReviewView, TrafficView};
 use crate::card::signature::{SignatureReport, SignatureStatus};
-use crate::card::{self, AuthKind, AuthRequirement, Dialect, Skill, Warning};
+use crate::card::{self, AuthKind, AuthRequirement, Dialect, Skill, Texts, Warning};
 use crate::catalog::{Found, Prefer, Representative, Routings};
 use crate::model::{
     Agent, AgentId, Caller, Callers, Ejections, Health, Kind, Quarantine, Time, ToolCallers, Visibility,
@@ -85,7 +85,7 @@ struct SkillItem<'a> {
     name: &'a str,
     description: &'a str,
     #[schema(value_type = Vec<String>)]
-    tags: &'a [CompactString],
+    tags: &'a Texts,
 }
 
 fn skills<S: Serializer>(skills: &&[Skill], serializer: S) -> Result<S::Ok, S::Error> {
@@ -115,7 +115,7 @@ impl<'a> AgentItem<'a> {
             auth: &by.edition.auth,
             skills: &card.skills,
             visibility: agent.record.visibility,
-            verified: by.edition.signature.status == SignatureStatus::Verified,
+            verified: by.edition.signature().status == SignatureStatus::Verified,
             owner: agent.owner(),
             contact: agent.contact(),
             standing: agent.quarantine(),
@@ -219,7 +219,7 @@ impl<'a> AgentDetail<'a> {
             card_url: CardUrl { public_url, agent: &agent.id, instance: None },
             generation: by.edition.generation.as_str(),
             auth_requirements: by.edition.card.auth_requirements(),
-            signature: &by.edition.signature,
+            signature: by.edition.signature(),
             warnings: &by.edition.warnings,
             check: by
                 .instance

@@ -33,10 +33,10 @@ impl Validation {
         Self {
             generation: edition.generation.as_str(),
             card: rendering.card,
-            auth: edition.auth.clone(),
+            auth: edition.auth.to_vec(),
             auth_requirements: edition.card.auth_requirements(),
-            signature: edition.signature.clone(),
-            warnings: [edition.warnings.clone(), losses].concat(),
+            signature: edition.signature().clone(),
+            warnings: [edition.warnings.to_vec(), losses].concat(),
         }
     }
 }

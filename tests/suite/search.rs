@@ -12,19 +12,39 @@ fn confidences(page: &Value) -> Vec<f64> {
     page["items"].as_array().unwrap().iter().map(|item| item["confidence"].as_f64().unwrap()).collect()
 }
 
+#[tokio::test]
+async fn the_first_search_after_a_start_finds_every_agent() {
+    let mut node = Node::start(&[]).await;
+    // The long descriptions keep the text index busy well after the node is ready.
+    let card = |number| described(&format!("agent {number}"), &"ships parcels of any size ".repeat(4000));
+    for number in 0..40 {
+        node.register(&card(number), "").await;
+    }
+    node.restart().await;
+    let (found, similar) =
+        tokio::join!(node.get("/v1/agents?q=parcels"), node.get("/v1/agents/default/agent-39/similar"));
+    assert_eq!(found["total"], 40);
+    assert!(!similar["items"].as_array().unwrap().is_empty());
+}
+
 /// A filter that every agent meets makes the catalog read every match, so that page is the yardstick.
 #[tokio::test]
 async fn the_first_page_is_that_of_reading_every_match() {
     let node = Node::start(&[]).await;
     let (words, mut random) =
         (["ship", "bill", "audit", "plan", "track", "quote"], fastrand::Rng::with_seed(1));
-    for number in 0..90 {
+    for number in 0..240 {
         let place = ["namespace=shop&visibility=private", "", ""][number % 3];
         for instance in 0..1 + number % 4 / 2 {
             let text = Vec::from_iter((0..random.usize(1..4)).map(|_| words[random.usize(..words.len())]));
             let card = described(&format!("agent {number}"), &text.join(" "));
             node.register(&card, &format!("instance=i{instance}&{place}")).await;
         }
+    }
+    // One agent's cards alone fill the shortlist of this word.
+    for instance in 0..50 {
+        let card = described("crowd", &format!("quote quote quote quote {instance}"));
+        node.register(&card, &format!("instance=i{instance}")).await;
     }
     let member = node.token("reader", Some("shop")).await;
     for removed in [vec![], vec![1, 2, 4, 5, 7, 8]] {
@@ -39,6 +59,8 @@ async fn the_first_page_is_that_of_reading_every_match() {
                 "q=bill+audit&limit=1",
                 "q=plan+track+quote&minScore=0",
                 "q=ship&limit=200",
+                "q=quote&limit=2",
+                "q=work&limit=5",
             ] {
                 let ask = async |more: &str| {
                     node.call_as(token, &format!("GET /v1/agents?{query}{more}"), &Value::Null)

@@ -2,6 +2,7 @@
 
 use compact_str::{CompactString, format_compact};
 use serde_json::Value;
+use thin_vec::ThinVec;
 
 use super::document::Document;
 use super::endpoints::Endpoints;
@@ -78,15 +79,15 @@ pub fn read(
     // A scheme that only a skill names lets nobody into the rest, unless the card names no other.
     let of_card = Some(known.schemes.len()).filter(|count| *count > 0).unwrap_or(MAX_SCHEMES);
     for (skill, entry) in skills.iter_mut().zip(skill_entries) {
-        skill.security = known.requirements(reader, entry)?;
+        skill.security = known.requirements(reader, entry)?.into();
         let mut legacy = Statement::default();
         legacy.read_fields(reader, entry, false);
         if skill.security.is_empty() && !legacy.admits_anybody() {
-            skill.security = known.merge(legacy.into_schemes())?;
+            skill.security = known.merge(legacy.into_schemes())?.into();
         }
     }
     if known.schemes.is_empty() {
-        skills.iter_mut().for_each(|skill| skill.security = Vec::new());
+        skills.iter_mut().for_each(|skill| skill.security = ThinVec::new());
         return Ok(None);
     }
     if requirements.is_empty() {

@@ -42,7 +42,7 @@ pub fn read(reader: &mut Reader, document: &Document) -> Capabilities {
         streaming,
         push_notifications,
         extended_agent_card: extended_at_root.is_some_and(|flag| reader.flag(flag)) || extended,
-        extensions: extensions(reader, document, value),
+        extensions: extensions(reader, document, value).into(),
     };
     reader.unknown_fields(value, FIELDS);
     capabilities

@@ -6,7 +6,7 @@ use url::Url;
 use super::address;
 use super::candidate::{Candidate, default_binding};
 use super::document::Document;
-use super::fields::{Reader, peek, words};
+use super::fields::{Reader, exact, peek, words};
 use super::generation::{Shape, is_date, protocol_version};
 use super::stray_endpoints::{self, Stray};
 use crate::card::{Binding, Code, Generation, Interface, Refusal};
@@ -79,7 +79,7 @@ pub fn read<'a>(
     if found.interfaces.is_empty() {
         return Err(no_endpoint(document, found.first_fault));
     }
-    found.interfaces.shrink_to_fit();
+    found.interfaces = exact(found.interfaces);
     Ok(found)
 }
 

@@ -35,8 +35,17 @@ struct Note {
 /// A field in any spelling, without a note. Null counts as absent. Of several spellings, one that holds
 /// something wins, and then the proper one.
 pub fn peek<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    let spellings = entries(object).filter(|(written, value)| same_key(written, key) && !value.is_null());
-    spellings.min_by_key(|(written, value)| (is_blank(value), *written != key)).map(|(_, value)| value)
+    let rank = |(written, value): (&str, &Value)| (is_blank(value), written != key);
+    let mut best = None;
+    for (written, value) in object.as_object()? {
+        if same_key(written, key)
+            && !value.is_null()
+            && best.is_none_or(|best| rank((written, value)) < rank(best))
+        {
+            best = Some((written.as_str(), value));
+        }
+    }
+    best.map(|(_, value)| value)
 }
 
 pub fn peek_any<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a Value> {
@@ -135,8 +144,9 @@ impl Reader {
 
     /// What [`peek`] gives, with a note on each spelling that is not proper.
     pub fn field<'a>(&mut self, object: &'a Value, key: &str) -> Option<&'a Value> {
-        let chosen = peek(object, key);
-        for (written, value) in entries(object).filter(|(written, _)| same_key(written, key)) {
+        let mut chosen = None;
+        for (written, value) in object.as_object()?.iter().filter(|(written, _)| same_key(written, key)) {
+            chosen = chosen.or_else(|| peek(object, key));
             if value.is_null() {
                 self.warn(
                     Code::NullValue,
@@ -281,6 +291,11 @@ fn locate<'a>(
 
 /// Gives back spare capacity, since every card stays in memory.
 pub fn exact<T>(mut items: Vec<T>) -> Vec<T> {
-    items.shrink_to_fit();
-    items
+    if items.len() == items.capacity() {
+        return items;
+    }
+    // The allocator answers `shrink_to_fit` with the same block, unless that frees over half of it.
+    let mut exact = Vec::with_capacity(items.len());
+    exact.append(&mut items);
+    exact
 }

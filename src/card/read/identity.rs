@@ -67,9 +67,9 @@ pub fn provider(reader: &mut Reader, document: &Document) -> Option<Box<Provider
     Some(Box::new(Provider { organization: organization.into_owned(), url }))
 }
 
-pub fn link(reader: &mut Reader, document: &Document, key: &str, others: &[&str]) -> Option<String> {
+pub fn link(reader: &mut Reader, document: &Document, key: &str, others: &[&str]) -> Option<Box<str>> {
     let value = document.field_or(reader, key, others)?;
-    checked_link(reader, value)
+    checked_link(reader, value).map(Into::into)
 }
 
 /// Pages link to these, so nothing but a web address is kept.

@@ -300,6 +300,8 @@ fn is_block(key: &str) -> bool {
 
 /// What a key says is required. `Other` stands for auth of any kind.
 fn demanded(key: &str) -> Option<AuthKind> {
+    // Every key of every card comes here, and few have this letter.
+    key.bytes().find(|byte| byte.eq_ignore_ascii_case(&b'q'))?;
     let folded = Some(fold(key)).filter(|folded| folded.contains("require"))?;
     let rest = |demand: &&str| [folded.strip_prefix(demand), folded.strip_suffix(demand)];
     DEMANDS.iter().flat_map(rest).flatten().find_map(|what| match what {

@@ -1,23 +1,18 @@
 //! Input and output modes, as media types.
 
 use compact_str::CompactString;
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 use serde_json::Value;
 
 use super::document::Document;
 use super::fields::{Reader, exact, peek, peek_any};
-use crate::card::Code;
 use crate::card::text::fold;
+use crate::card::{Code, Modes};
 
 const MAX_MODES: usize = 100;
 
 /// The card's default modes. Without any it takes text, as A2A 0.1 has it.
-pub fn defaults(
-    reader: &mut Reader,
-    document: &Document,
-    key: &'static str,
-    others: &[&str],
-) -> Vec<CompactString> {
+pub fn defaults(reader: &mut Reader, document: &Document, key: &'static str, others: &[&str]) -> Modes {
     let value = document.field_or(reader, key, others).or_else(|| {
         let capabilities = document.peek("capabilities")?;
         let mut holders = std::iter::once(capabilities).chain(peek(capabilities, "message"));
@@ -28,12 +23,12 @@ pub fn defaults(
     let modes = value.map(|value| read(reader, value)).unwrap_or_default();
     if modes.is_empty() {
         reader.missing_descriptive(document.root, key, "`text/plain` is assumed, so list the media types");
-        return vec!["text/plain".into()];
+        return vec!["text/plain".into()].into();
     }
     modes
 }
 
-pub fn read(reader: &mut Reader, list: &Value) -> Vec<CompactString> {
+pub fn read(reader: &mut Reader, list: &Value) -> Modes {
     let mut modes: Vec<CompactString> = Vec::new();
     for item in reader.list(list) {
         let Some(mode) = reader.text(item) else { continue };
@@ -54,14 +49,14 @@ pub fn read(reader: &mut Reader, list: &Value) -> Vec<CompactString> {
         modes.push(known.unwrap_or(&mode).into());
     }
     if modes.len() > 1 {
-        let mut seen = HashSet::default();
+        let mut seen = HashSet::with_capacity(modes.len());
         modes.retain(|mode| seen.insert(mode.clone()));
     }
     if modes.len() > MAX_MODES {
         modes.truncate(MAX_MODES);
         reader.warn(Code::Truncated, list, format_args!("only {MAX_MODES} modes are kept; use wildcards"));
     }
-    exact(modes)
+    exact(modes).into()
 }
 
 fn media_type(word: &str) -> Option<&'static str> {

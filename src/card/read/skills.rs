@@ -3,13 +3,14 @@
 use compact_str::{CompactString, format_compact};
 use foldhash::HashSet;
 use serde_json::Value;
+use thin_vec::ThinVec;
 
 use super::capabilities::is_flag;
 use super::document::Document;
 use super::fields::{Reader, entries, exact, is_blank, items, peek, peek_any, peek_text, truth, words};
 use super::modes;
 use crate::card::text::parts;
-use crate::card::{Code, Refusal, Skill};
+use crate::card::{Code, Refusal, Skill, Texts};
 
 const MAX_SKILLS: usize = 1000;
 const FIELDS: &[&str] = &[
@@ -145,7 +146,6 @@ fn skill(reader: &mut Reader, key: Option<&str>, value: &Value) -> Option<Skill>
     let id = reader.field_or(value, "id", &["skillId"]).and_then(|id| reader.text(id));
     let name = reader.field_or(value, "name", &["title", "displayName"]).and_then(|name| reader.text(name));
     let description = reader.field_or(value, "description", &["summary"]);
-    let label = peek_text(value, &["skill", "capability", "action", "verb", "method", "type", "description"]);
     if id.is_none() {
         reader.missing(value, "id", "give the skill a stable identifier");
     }
@@ -159,12 +159,14 @@ fn skill(reader: &mut Reader, key: Option<&str>, value: &Value) -> Option<Skill>
     if tags.is_none() {
         reader.missing_descriptive(value, "tags", "list keywords for the skill");
     }
-    let id = id.as_deref().or(key).or(name.as_deref()).or(label)?;
+    let label =
+        || peek_text(value, &["skill", "capability", "action", "verb", "method", "type", "description"]);
+    let id = id.as_deref().or(key).or(name.as_deref()).or_else(label)?;
     let skill = Skill {
         id: id.into(),
         name: name.as_deref().unwrap_or(id).into(),
         description: description.and_then(|text| reader.text(text)).unwrap_or_default().into_owned(),
-        tags: tags.map(|tags| reader.texts(tags)).unwrap_or_default(),
+        tags: tags.map(|tags| Texts::from_iter(reader.texts::<CompactString>(tags))).unwrap_or_default(),
         examples: reader.field(value, "examples").map(|list| examples(reader, list)).unwrap_or_default(),
         input_modes: reader
             .field(value, "inputModes")
@@ -174,13 +176,13 @@ fn skill(reader: &mut Reader, key: Option<&str>, value: &Value) -> Option<Skill>
             .field(value, "outputModes")
             .map(|list| modes::read(reader, list))
             .unwrap_or_default(),
-        security: Vec::new(),
+        security: ThinVec::new(),
     };
     reader.unknown_fields(value, FIELDS);
     Some(skill)
 }
 
-fn examples(reader: &mut Reader, list: &Value) -> Vec<String> {
+fn examples(reader: &mut Reader, list: &Value) -> ThinVec<String> {
     let listed = reader.list(list);
     let example = |item: &Value| {
         if !item.is_object() && !item.is_array() {
@@ -190,7 +192,7 @@ fn examples(reader: &mut Reader, list: &Value) -> Vec<String> {
         let request = peek_any(item, &["input", "prompt", "query", "text", "request", "message"]);
         Some(request.and_then(words).map_or_else(|| item.to_string(), str::to_owned))
     };
-    exact(listed.iter().filter_map(example).collect())
+    Vec::from_iter(listed.iter().filter_map(example)).into()
 }
 
 fn make_ids_unique(reader: &mut Reader, skills: &mut [Skill], values: &[&Value]) {

@@ -71,6 +71,11 @@ pub struct SignatureReport {
     pub detail: Option<&'static str>,
 }
 
+impl SignatureReport {
+    pub const UNSIGNED: Self =
+        Self { status: SignatureStatus::Unsigned, key_id: None, recipe: None, detail: None };
+}
+
 /// The distinct `jku` addresses of a card's signatures. The card's author chose them.
 pub fn key_urls(bytes: &[u8]) -> Vec<Url> {
     let mut urls = Vec::new();

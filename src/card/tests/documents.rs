@@ -116,8 +116,8 @@ fn keys_are_read_in_any_spelling_and_the_proper_one_wins() {
         "default_input_modes": ["image/png"], "defaultOutputModes": null, "default_output_modes": ["text/csv"],
         "capabilities": {"push_notifications": "True", "streaming": null, "a/b": 1}, "supportsExtendedAgentCard": true,
     }));
-    assert_eq!(read.card.input_modes, ["text/plain"]);
-    assert_eq!(read.card.output_modes, ["text/csv"]);
+    assert_eq!(*read.card.input_modes, ["text/plain"]);
+    assert_eq!(*read.card.output_modes, ["text/csv"]);
     let flags = &read.card.capabilities;
     assert_eq!((flags.streaming, flags.push_notifications, flags.extended_agent_card), (false, true, true));
     for finding in [

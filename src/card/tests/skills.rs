@@ -49,9 +49,9 @@ fn a_skills_lists_are_repaired() {
     }]}));
     let skill = &read.card.skills[0];
     assert_eq!([&skill.id, &skill.name], ["7", "7"]);
-    assert_eq!(skill.tags, ["books", "tax"]);
+    assert_eq!(skill.tags.to_vec(), ["books", "tax"]);
     assert_eq!(skill.examples, ["Post 5", r#"{"amount":5}"#]);
-    assert_eq!(skill.input_modes, ["text/plain", "image/*", "code"]);
+    assert_eq!(*skill.input_modes, ["text/plain", "image/*", "code"]);
     assert_warns(&read, "loose_mode /skills/0/input_modes/3");
 }
 

@@ -48,7 +48,7 @@ impl<'a> ArdEntry<'a> {
     /// Roughly the bytes of [`Self::to_json`].
     pub fn weight(&self) -> usize {
         let card = &self.edition().card;
-        let words = card.skills.iter().flat_map(|skill| skill.tags.iter().chain([&skill.id]));
+        let words = card.skills.iter().flat_map(|skill| skill.tags.iter().chain([&*skill.id]));
         512 + card.name.len()
             + card.description.len().min(2000)
             + words.map(|word| word.len() + 3).sum::<usize>()
@@ -78,7 +78,7 @@ impl<'a> ArdEntry<'a> {
     }
 
     pub fn tags(&self) -> IndexSet<&'a str> {
-        self.edition().card.skills.iter().flat_map(|skill| &skill.tags).map(|tag| tag.as_str()).collect()
+        self.edition().card.skills.iter().flat_map(|skill| &skill.tags).collect()
     }
 
     /// Every skill's first example comes before any skill's second.
@@ -109,7 +109,7 @@ impl<'a> ArdEntry<'a> {
             "instances" => json!(select::count_eligible(agent)),
             "auth" => json!(self.auth().join(",")),
             "provider" => json!(edition.card.provider.as_ref().map(|it| clip(&it.organization, 200))),
-            "verified" => json!(edition.signature.status == SignatureStatus::Verified),
+            "verified" => json!(edition.signature().status == SignatureStatus::Verified),
             "originalIdentifier" => {
                 json!(agent.record.identifier.as_deref().filter(|id| *id != self.identifier()))
             }

@@ -22,14 +22,10 @@ impl Claims {
     }
 
     pub fn in_card(card: Card) -> Self {
-        let skill =
-            |Skill { id, name, description, tags, examples, input_modes, output_modes, security: _ }| {
-                OverlaySkill { id, name, description, tags, examples, input_modes, output_modes }
-            };
         Self {
             name: card.name,
             description: card.description,
-            skills: card.skills.into_iter().map(skill).collect(),
+            skills: card.skills.into_iter().map(Into::into).collect(),
         }
     }
 

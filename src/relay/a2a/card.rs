@@ -130,7 +130,11 @@ fn secure(card: &mut Card, needs_token: bool) {
             }
         }
     };
-    card.skills.iter_mut().for_each(|skill| adapt(&mut skill.security));
+    for skill in &mut card.skills {
+        let mut own = skill.security.to_vec();
+        adapt(&mut own);
+        skill.security = own.into();
+    }
     adapt(&mut requirements);
     if requirements.is_empty() {
         requirements.push(Requirement::new());

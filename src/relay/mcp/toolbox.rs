@@ -155,7 +155,7 @@ pub fn describe_tools(card: &mut Card, server: &Agent, caller: &Caller) {
         json!({"tool": tool.id, "arguments": Map::from_iter(needed)}).to_string()
     }));
     card.skills.iter_mut().zip(examples).for_each(|(tool, example)| tool.examples.insert(0, example));
-    card.input_modes = vec!["application/json".into(), "text/plain".into()];
+    card.input_modes = vec!["application/json".into(), "text/plain".into()].into();
 }
 
 /// A message for a result or a question, and a task that has ended for a failure, since a message cannot fail.

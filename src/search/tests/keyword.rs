@@ -132,3 +132,22 @@ async fn rankings_cross_threads() {
     let task = tokio::spawn(async move { (search.rank("refund", None).await, search.similar(ORDERS)) });
     assert_eq!(docs(task.await.unwrap().0), [ORDERS]);
 }
+
+#[tokio::test]
+async fn each_of_thousands_of_cards_gets_the_score_of_its_own_words() {
+    const CARDS: DocId = 5 * window::CARDS as DocId + 7;
+    let (search, texts) = (empty(), ["ship", "bill", "ship bill", "audit", "ship ship plan"]);
+    let kind = |doc: DocId| doc as usize % texts.len();
+    let put = |doc| CardChange::put(doc, "desk", card("Desk", texts[kind(doc)], &[]));
+    search.follow((0..CARDS).map(put).collect());
+    search.put(CARDS, "ship-bill", card("Ship bill", "", &[]));
+    search.hold_until_indexed();
+
+    let mut hits = search.rank("ship bill", Some(0.0)).await.hits;
+    hits.sort_by_key(|hit| hit.doc);
+    assert_eq!(hits.pop(), Some(Hit { doc: CARDS, score: score::EXACT_NAME }));
+    assert!(hits.iter().map(|hit| hit.doc).eq((0..CARDS).filter(|&doc| texts[kind(doc)] != "audit")));
+    let first_of = |doc| hits.iter().find(|hit| kind(hit.doc) == kind(doc)).unwrap().score;
+    assert!(hits.iter().all(|hit| hit.score == first_of(hit.doc)));
+    assert!(first_of(2) > first_of(1) && first_of(1) > first_of(0));
+}

@@ -18,7 +18,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::*;
-use crate::card::Skill;
+use crate::card::{Card, Skill};
 
 #[derive(Default)]
 struct MemoryStore {
@@ -83,7 +83,15 @@ fn fleet() -> [(&'static str, Arc<Card>); 4] {
 
 impl Search {
     async fn rank(&self, text: &str, min_score: Option<f32>) -> Ranking {
-        self.question(text, min_score).await.rank()
+        self.question(text, min_score).await.rank(|_| {})
+    }
+
+    fn put(&self, id: DocId, name: &str, card: Arc<Card>) {
+        self.follow(vec![CardChange::put(id, name, card)]);
+    }
+
+    fn remove(&self, id: DocId) {
+        self.follow(vec![CardChange::Remove(id)]);
     }
 }
 

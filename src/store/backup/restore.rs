@@ -81,7 +81,7 @@ async fn insert(connection: &mut AnyConnection, table: &Table, rows: Vec<Vec<Val
     if rows.is_empty() {
         return Ok(());
     }
-    let values = parameters(rows.len(), table.columns.len());
+    let values = parameters(connection, rows.len(), table.columns.len());
     let sql = format!("INSERT INTO {} ({}) {values}", table.name, table.column_names().join(", "));
     let mut query = sqlx::query(AssertSqlSafe(sql));
     for (cell, (_, kind)) in rows.into_iter().flatten().zip(table.columns.iter().cycle()) {

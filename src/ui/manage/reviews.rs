@@ -65,7 +65,7 @@ pub async fn show(visit: &Visit) -> HttpResult {
     let blocks = app.blocks(caller, listing.get("blocksAfter").into(), PAGE_SIZE).await?;
     let more_submitted = waiting.next.map(|next| listing.with("after", &next));
     let more_blocks = blocks.next.map(|next| listing.with("blocksAfter", &next));
-    let weight = waiting.items.iter().map(|item| item.agent.newest.size).sum();
+    let weight = waiting.items.iter().map(|item| item.agent.newest.size()).sum();
     let (submitted, blocks) = (waiting.items, blocks.items);
     let render =
         move |visit: &Visitor| html(&ReviewsPage { visit, submitted, more_submitted, blocks, more_blocks });
@@ -75,7 +75,7 @@ pub async fn show(visit: &Visit) -> HttpResult {
 async fn show_agent(visit: &Visit, id: AgentId, form: Form, problem: Option<Problem>) -> HttpResult {
     let submitted = visit.app.claims(&visit.caller, &id).await?;
     let status = problem.as_ref().map_or(StatusCode::OK, Problem::status_code);
-    let weight = submitted.iter().map(|item| item.agent.newest.size).sum();
+    let weight = submitted.iter().map(|item| item.agent.newest.size()).sum();
     visit
         .render_large(status, weight, move |visit| html(&ReviewPage { visit, id, submitted, form, problem }))
         .await
