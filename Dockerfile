@@ -1,9 +1,18 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /source
+# `dist` is the faster binary that releases ship. It takes about three times as long to build.
+ARG PROFILE=release
+RUN if [ "$PROFILE" = dist ]; then \
+      rustup component add llvm-tools && apt-get update && apt-get install --yes --no-install-recommends python3; \
+    fi
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked && cp target/release/callsign /callsign && mkdir /data
+    if [ "$PROFILE" = dist ]; then \
+      benches/pgo.py && cp target/*/dist/callsign /callsign; \
+    else \
+      cargo build --release --locked && cp target/release/callsign /callsign; \
+    fi && mkdir /data
 
 # The C library and the root certificates, without a shell.
 FROM gcr.io/distroless/cc-debian13:nonroot

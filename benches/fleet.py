@@ -20,6 +20,7 @@ NOUNS = [
 ]  # fmt: skip
 SKILLS = list(itertools.product(VERBS, NOUNS))
 """1,200 skills, so each is held by about 25 of 10,000 agents."""
+NARROW_SKILLS = list(itertools.product(VERBS[:20], NOUNS[:25]))
 
 SYLLABLES = [consonant + vowel for consonant, vowel in zip("bcdfghjklmnprstvwxyz", "aoeiu" * 4, strict=True)]
 WORDS = ["".join(parts) + "n" for parts in itertools.product(SYLLABLES, repeat=3)]
@@ -48,6 +49,11 @@ def filler(rng: random.Random, count: int) -> str:
     return " ".join(rng.choices(WORDS, cum_weights=ZIPF, k=count))
 
 
+def skill(verb: str, noun: str, description: str) -> Json:
+    title = f"{verb.title()} {noun}"
+    return {"id": skill_id((verb, noun)), "name": title, "description": description, "tags": [noun, verb]}
+
+
 def card(number: int, version: str = "1.0.0") -> Json:
     """About 1.1 kB. Every tenth endpoint is one that hangs."""
     rng = random.Random(number)
@@ -61,15 +67,7 @@ def card(number: int, version: str = "1.0.0") -> Json:
         "capabilities": {"streaming": number % 3 == 0},
         "defaultInputModes": ["text/plain"],
         "defaultOutputModes": ["text/plain", "application/json"],
-        "skills": [
-            {
-                "id": skill_id((verb, noun)),
-                "name": f"{verb.title()} {noun}",
-                "description": f"Can {verb} {noun} for {filler(rng, 6)}.",
-                "tags": [noun, verb],
-            }
-            for verb, noun in skills
-        ],
+        "skills": [skill(verb, noun, f"Can {verb} {noun} for {filler(rng, 6)}.") for verb, noun in skills],
     }
 
 
@@ -77,3 +75,18 @@ def queries(count: int, seed: int = 1) -> list[str]:
     """A task in six words, such as "who can reconcile invoices for badefin"."""
     rng = random.Random(seed)
     return [f"who can {' '.join(rng.choice(SKILLS))} for {filler(rng, 1)}" for _ in range(count)]
+
+
+def narrow_card(number: int) -> Json:
+    """Of a fleet whose 500 skills are built from 45 words, and whose cards have no others to tell them apart."""
+    skills = random.Random(number).sample(NARROW_SKILLS, 3)
+    return card(number) | {
+        "description": f"Helps to {' '.join(skills[0])}.",
+        "skills": [skill(verb, noun, f"Can {verb} {noun}.") for verb, noun in skills],
+    }
+
+
+def narrow_queries(count: int) -> list[str]:
+    """Half of them are the name of a skill."""
+    rng = random.Random(1)
+    return [rng.choice(["", "who can "]) + " ".join(rng.choice(NARROW_SKILLS)) for _ in range(count)]

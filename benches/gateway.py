@@ -1,60 +1,40 @@
-"""The gateway beside nginx, in front of the same constant agent, and the memory that streams cost it."""
+"""The gateway beside other proxies, in front of the same constant agent, and the memory that streams cost it."""
 
 import json
-import os
 import socket
-import tempfile
+import statistics
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from load import compare, medians, report, wrk
-from processes import Registry, Server, bare, callsign, free_port, running
+from load import compare, medians, number, report, wrk
+from processes import Registry, Server, bare, callsign
+from proxies import LITELLM_KEY, haproxy, litellm, nginx
 
 STREAMS = 5000
 ROUNDS = 5
+PACE, SLOW_PACE = 1000, 50
+"""Calls a second at which latency is measured. LiteLLM does not reach the first."""
 TEXT = "Translate this sentence into French, and keep its tone."
 MESSAGE = {"messageId": "m-1", "role": "ROLE_USER", "parts": [{"text": TEXT}]}
 OLD_MESSAGE = {"kind": "message", "messageId": "m-1", "role": "user", "parts": [{"kind": "text", "text": TEXT}]}
 HEADERS = {"Content-Type": "application/json", "A2A-Version": "1.0"}
-
-# As the gateway does, it has a worker for each core, keeps its connections to the agent, and logs each call to a file.
-NGINX = """
-daemon off; worker_processes auto; pid {folder}/pid; error_log stderr;
-events {{ worker_connections 1024; }}
-http {{
-  access_log {folder}/access.log; client_body_temp_path {folder}; proxy_temp_path {folder};
-  fastcgi_temp_path {folder}; uwsgi_temp_path {folder}; scgi_temp_path {folder};
-  keepalive_requests 10000000;
-  upstream agent {{ server 127.0.0.1:{upstream}; keepalive 64; keepalive_requests 10000000; }}
-  server {{
-    listen 127.0.0.1:{port} reuseport;
-    location / {{ proxy_pass http://agent; proxy_http_version 1.1; proxy_set_header Connection ""; }}
-  }}
-}}
-"""
 
 
 def rpc(method: str, message: dict[str, Any]) -> dict[str, Any]:
     return {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}}
 
 
-@contextmanager
-def nginx(upstream: Server) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as folder:
-        port, config = free_port(), Path(folder) / "nginx.conf"
-        config.write_text(NGINX.format(folder=folder, port=port, upstream=upstream.port))
-        with running([os.environ.get("NGINX_BIN", "nginx"), "-e", "stderr", "-c", str(config)]) as (process, log):
-            try:
-                server = Server(process, log, port, 0)
-                server.wait_until("nginx answers", lambda: server.call("GET", "/v1/resolve?agent=agent-0"))
-                yield server
-            finally:
-                # Only a master that is asked to stop takes its workers along.
-                process.terminate()
-                process.wait()
+def agent_card(name: str, url: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "version": "1.0.0",
+        "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+        "capabilities": {"streaming": True},
+        "skills": [{"id": name, "name": name}],
+    }
 
 
 @contextmanager
@@ -62,48 +42,82 @@ def gateway_to(upstream: Server, *behaviours: str) -> Iterator[Registry]:
     """With an agent for each behaviour of servers/agent.rs. Its further requests carry no token."""
     with callsign(gateway="open", egress="127.0.0.1") as registry:
         for name in behaviours:
-            url = f"http://127.0.0.1:{upstream.port}/agent/{name}"
-            card = {
-                "name": name,
-                "version": "1.0.0",
-                "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
-                "capabilities": {"streaming": True},
-                "skills": [{"id": name, "name": name}],
-            }
-            registry.call("POST", "/v1/agents", card)
+            registry.call("POST", "/v1/agents", agent_card(name, f"http://127.0.0.1:{upstream.port}/agent/{name}"))
             registry.call("POST", f"/v1/agents/default/{name}/check")
         registry.headers = HEADERS
         yield registry
 
 
-def rate(server: Server, path: str, body: dict[str, Any], headers: dict[str, str]) -> float:
-    server.headers = headers
-    # JSON-RPC's errors come with the status 200, which wrk takes for success.
-    if b"completed" not in (reply := server.call("POST", path, body)).lower():
-        raise SystemExit(f"{path} did not answer with the finished task: {reply[:300]!r}")
-    return wrk(server, [("POST", path, body)]).rate
+@dataclass
+class Route:
+    """One way to send the constant agent a message."""
+
+    server: Server
+    path: str
+    body: dict[str, Any]
+    headers: dict[str, str]
+
+    def check(self) -> None:
+        self.server.headers = self.headers
+        # JSON-RPC's errors come with the status 200, which wrk takes for success.
+        if b"completed" not in (reply := self.server.call("POST", self.path, self.body)).lower():
+            raise SystemExit(f"{self.path} did not answer with the finished task: {reply[:300]!r}")
+
+    def rate(self) -> float:
+        self.check()
+        return wrk(self.server, [("POST", self.path, self.body)]).rate
+
+    def milliseconds(self, pace: int) -> list[float]:
+        """Of each call in a second, sent one at a time."""
+        self.check()
+        began, times = time.perf_counter(), []
+        with closing(self.server.connect()) as connection:
+            for at in range(pace):
+                time.sleep(max(0, began + at / pace - time.perf_counter()))
+                sent = time.perf_counter()
+                self.server.send(connection, "POST", self.path, self.body)
+                times.append(1000 * (time.perf_counter() - sent))
+        if time.perf_counter() - began > 1.25:
+            raise SystemExit(f"{self.path} fell behind {pace} calls a second")
+        return times
+
+
+def report_latency(direct: Route, routes: dict[str, Route], pace: int) -> None:
+    times: dict[str, list[float]] = {}
+    for _ in range(ROUNDS):
+        for name, route in {"direct": direct, **routes}.items():
+            times.setdefault(name, []).extend(route.milliseconds(pace))
+    percentiles = {name: statistics.quantiles(own, n=100) for name, own in times.items()}
+    for name in routes:
+        added = (number(percentiles[name][at] - percentiles["direct"][at]) for at in (49, 98))
+        report(f"{name}: ms added to the median and to p99, at {pace:,} calls a second", "; ".join(added))
 
 
 def gateway() -> None:
     agent, send = "/gateway/agents/default/constant", rpc("SendMessage", MESSAGE)
-    old = {"Content-Type": "application/json"}
-    with bare() as upstream, nginx(upstream) as proxy, gateway_to(upstream, "constant") as registry:
-        rates = medians(
-            {
-                "direct": lambda: rate(upstream, "/agent/constant", send, HEADERS),
-                "nginx": lambda: rate(proxy, "/agent/constant", send, HEADERS),
-                "same": lambda: rate(registry, agent, send, HEADERS),
-                "skill": lambda: rate(registry, "/gateway/skills/default/constant", send, HEADERS),
-                "old": lambda: rate(registry, agent, rpc("message/send", OLD_MESSAGE), old),
-                "rest": lambda: rate(registry, f"{agent}/message:send", {"message": MESSAGE}, HEADERS),
-            },
-            ROUNDS,
-        )
-    compare("JSON-RPC 1.0 on both sides, calls a second", rates["same"], rates["nginx"], "≥ 0.7")
-    compare("The same by skill", rates["skill"], rates["nginx"], "≥ 0.7")
-    compare("From JSON-RPC 0.3", rates["old"], rates["nginx"], "≥ 0.6")
-    compare("From HTTP+JSON", rates["rest"], rates["nginx"], "≥ 0.6")
-    report("The agent called directly", rates["direct"])
+    with ExitStack() as stack:
+        upstream = stack.enter_context(bare())
+        registry = stack.enter_context(gateway_to(upstream, "constant"))
+        direct = Route(upstream, "/agent/constant", send, HEADERS)
+        proxies = {
+            "nginx": Route(stack.enter_context(nginx(upstream)), direct.path, send, HEADERS),
+            "HAProxy": Route(stack.enter_context(haproxy(upstream)), direct.path, send, HEADERS),
+            "The ceiling": Route(stack.enter_context(bare()), f"/relay/{upstream.port}", send, HEADERS),
+            "Callsign": Route(registry, agent, send, HEADERS),
+        }
+        with_key = HEADERS | {"Authorization": f"Bearer {LITELLM_KEY}"}
+        peer = {"LiteLLM": Route(stack.enter_context(litellm(upstream)), "/a2a/constant", send, with_key)}
+        by_skill = {"Callsign by skill": Route(registry, "/gateway/skills/default/constant", send, HEADERS)}
+        old = Route(registry, agent, rpc("message/send", OLD_MESSAGE), {"Content-Type": "application/json"})
+        rest = Route(registry, f"{agent}/message:send", {"message": MESSAGE}, HEADERS)
+        translating = {"Callsign from JSON-RPC 0.3": old, "Callsign from HTTP+JSON": rest}
+        routes = peer | {"The agent called directly": direct} | proxies | by_skill | translating
+        rates = medians({name: route.rate for name, route in routes.items()}, ROUNDS)
+        for name, rate in rates.items():
+            target = "≥ 0.6" if name in translating else "≥ 0.7" if name.startswith("Callsign") else "none"
+            compare(f"{name}, calls a second; nginx", rate, rates["nginx"], target)
+        report_latency(direct, proxies, PACE)
+        report_latency(direct, peer | proxies, SLOW_PACE)
 
 
 def open_stream(registry: Registry, agent: str) -> socket.socket:

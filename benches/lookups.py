@@ -1,6 +1,7 @@
 """Lookups, writes and memory: beside Consul and the ceiling, and from 10,000 to 100,000 agents."""
 
 import itertools
+import os
 import random
 import statistics
 import tempfile
@@ -15,6 +16,7 @@ from load import compare, dnsperf, gets, medians, report, wrk
 from processes import Call, Registry, Server, bare, callsign, consul
 
 SMALL, LARGE = 10_000, 100_000
+KINDS = {"Resolve by name, a second": "name", "DNS SRV": "dns", "Resolve by skill": "skill", "Keyword search": "text"}
 SKILL_IDS = [fleet.skill_id(skill) for skill in fleet.SKILLS]
 
 
@@ -27,9 +29,13 @@ def by_name(size: int) -> list[Call]:
     return gets(f"/v1/resolve?agent={name}" for name in names(size))
 
 
+def searches(queries: list[str]) -> list[Call]:
+    return gets(f"/v1/agents?limit=10&q={quote_plus(query)}" for query in queries)
+
+
 def lookups(registry: Registry, size: int) -> dict[str, Callable[[], float]]:
     named, by_skill = by_name(size), gets(f"/v1/resolve?skill={skill}" for skill in SKILL_IDS)
-    by_text = gets(f"/v1/agents?limit=10&q={quote_plus(query)}" for query in fleet.queries(5000))
+    by_text = searches(fleet.queries(5000))
     hosts = [f"{name}.default.agents.internal" for name in names(size)]
     return {
         f"name {size}": lambda: wrk(registry, named).rate,
@@ -47,6 +53,9 @@ def writes(server: Server, call: Callable[[int], Call], first: int) -> Callable[
         start = next(starts)
         calls = [call(number) for number in range(start, start + 15_000)]
         result = wrk(server, calls, seconds=1)
+        # Indexing what was written must not slow whatever is measured next.
+        if isinstance(server, Registry):
+            server.wait_for_index()
         if result.requests > len(calls):
             raise SystemExit("the writes went round their list, and a repeated one is no write")
         return result.rate
@@ -108,7 +117,7 @@ def beside_consul() -> None:
         compare("Resolve by skill; Consul by tag", rate[f"skill {SMALL}"], rate["tag"], "≥ 50")
         compare("Keyword search; Consul by name", rate[f"text {SMALL}"], rate["name"], "≥ 0.6")
         compare("DNS SRV; Consul", rate[f"dns {SMALL}"], rate["dns"], "≥ 3")
-        compare("Resident MB; Consul", registry.megabytes(), peer.megabytes(), "≤ 0.5")
+        compare("Resident MB; Consul", registry.megabytes(), peer.megabytes(), "≤ 0.25")
 
         def busy() -> float:
             with writing(registry, 200):
@@ -118,7 +127,20 @@ def beside_consul() -> None:
         compare("Lookup p99 in ms during 200 writes a second; idle", p99["busy"], p99["idle"], "≤ 2")
         # The disk's speed swings more than the processor's, hence more rounds.
         rate = medians({"own": writes(registry, push, LARGE), "peer": writes(peer, consul_entry, LARGE)}, 9)
-        compare("Durable registrations a second; Consul", rate["own"], rate["peer"], "toward 1.5")
+        compare("Durable registrations a second; Consul", rate["own"], rate["peer"], "≥ 1.5")
+
+
+def beside_build() -> None:
+    """Beside the build of another commit, which OTHER_BIN names."""
+    with callsign() as own, callsign(program=os.environ["OTHER_BIN"]) as other:
+        measures: dict[str, Callable[[], float]] = {}
+        for side, registry in {"own": own, "other": other}.items():
+            registry.load(range(SMALL))
+            registry.wait_for_index()
+            measures |= {f"{kind} {side}": measure for kind, measure in lookups(registry, SMALL).items()}
+        rate = medians(dict(sorted(measures.items())), 5)
+        for what, kind in KINDS.items():
+            compare(what, rate[f"{kind} {SMALL} own"], rate[f"{kind} {SMALL} other"], "≥ 1")
 
 
 def pages() -> None:
@@ -165,13 +187,9 @@ def scale() -> None:
             ready[size] = statistics.median(times)
 
         with callsign(small_folder) as small, callsign(large_folder) as large:
+            large.wait_for_index()
             rate = medians(lookups(small, SMALL) | lookups(large, LARGE))
-            for what, kind, target in (
-                ("Resolve by name, a second", "name", "≥ 0.8"),
-                ("DNS SRV", "dns", "≥ 0.8"),
-                ("Resolve by skill", "skill", "≥ 0.5"),
-                ("Keyword search", "text", "≥ 0.33"),
-            ):
+            for (what, kind), target in zip(KINDS.items(), ("≥ 0.8", "≥ 0.8", "≥ 0.5", "≥ 0.33"), strict=True):
                 compare(what, rate[f"{kind} {LARGE}"], rate[f"{kind} {SMALL}"], target)
             compare("Resident MB", large.megabytes(), small.megabytes(), "≤ 10")
             compare("Seconds from start to ready", ready[LARGE], ready[SMALL], "≤ 10")
@@ -181,3 +199,14 @@ def scale() -> None:
                 "Agents after the writes",
                 f"{large.get('/v1/status')['agents']:,}; {small.get('/v1/status')['agents']:,}",
             )
+
+
+def narrow_fleet() -> None:
+    """Search where each query matches a quarter of the fleet, and hundreds of cards score alike."""
+    calls = searches(fleet.narrow_queries(5000))
+    with callsign() as small, callsign() as large:
+        for registry, size in ((small, SMALL), (large, LARGE)):
+            registry.call_all(("POST", "/v1/agents", fleet.narrow_card(number)) for number in range(size))
+            registry.wait_for_index()
+        rate = medians({"large": lambda: wrk(large, calls).rate, "small": lambda: wrk(small, calls).rate})
+        compare("Keyword search among 500 skills from 45 words", rate["large"], rate["small"], "≥ 0.33")

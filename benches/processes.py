@@ -118,7 +118,9 @@ def running(command: list[str], env: dict[str, str] | None = None) -> Iterator[t
 
 
 @contextmanager
-def callsign(folder: str | None = None, memory_cap: int | None = None, **settings: str | None) -> Iterator[Registry]:
+def callsign(
+    folder: str | None = None, memory_cap: int | None = None, program: str = CALLSIGN, **settings: str | None
+) -> Iterator[Registry]:
     """With egress, the model and rate limits off, unless `settings` say otherwise. None leaves one unset."""
     with tempfile.TemporaryDirectory() as scratch:
         port, dns_port = free_port(), free_port()
@@ -126,7 +128,7 @@ def callsign(folder: str | None = None, memory_cap: int | None = None, **setting
         defaults |= {"admin_token": TOKEN, "egress": "none", "model": "none", "rate_limit": "off"}
         env = {name: value for name, value in os.environ.items() if not name.startswith("CALLSIGN_")}
         env |= {f"CALLSIGN_{name.upper()}": value for name, value in {**defaults, **settings}.items() if value}
-        with running([CALLSIGN, "serve"], env) as (process, log):
+        with running([program, "serve"], env) as (process, log):
             if memory_cap:
                 resource.prlimit(process.pid, resource.RLIMIT_DATA, (memory_cap, memory_cap))
             registry = Registry(process, log, port, dns_port)

@@ -14,7 +14,8 @@ from isolation import isolation
 from kubernetes import kubernetes
 from leases import leases
 from limits import limits
-from lookups import beside_consul, pages, scale
+from lookups import beside_build, beside_consul, narrow_fleet, pages, scale
+from million import million
 from postgres import postgres
 from probing import probing
 from processes import RELEASE
@@ -23,15 +24,18 @@ from stress import stress
 
 from gateway import gateway, gateway_streams
 
-MEASURES = (beside_consul, scale, isolation, postgres, pages, probing, leases, hybrid, vectors, limits, soak)
+LOOKUPS = (beside_consul, beside_build, scale, narrow_fleet, million)
+MEASURES = (isolation, postgres, pages, probing, leases, hybrid, vectors, limits, soak)
 FEATURES = (gateway, gateway_streams, stress, kubernetes, clients, webhooks, watchers, applying)
-PARTS = {part.__name__: part for part in (*MEASURES, *FEATURES)}
+PARTS = {part.__name__: part for part in (*LOOKUPS, *MEASURES, *FEATURES)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
-    chosen = parser.parse_args().parts or list(PARTS)
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all but beside_build by default"
+    )
+    chosen = parser.parse_args().parts or [name for name in PARTS if name != "beside_build"]
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
     if "CALLSIGN_BIN" not in os.environ:

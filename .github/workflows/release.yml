@@ -37,14 +37,14 @@ jobs:
           python-version: "3.12"
       - name: Install Rust and maturin
         run: |
-          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component llvm-tools
           pip install maturin==1.17.3 ziglang==0.17.1
       - name: Build the wheel
         run: |
           if [[ $RUNNER_OS == Linux ]]; then
-            maturin build --release --out dist --zig --compatibility manylinux2014
+            benches/pgo.py maturin build --out dist --zig --compatibility manylinux2014
           else
-            maturin build --release --out dist
+            benches/pgo.py maturin build --out dist
           fi
       - name: Smoke-test the wheel
         run: |
@@ -83,7 +83,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Build the image
-        run: docker build --tag callsign .
+        run: docker build --build-arg PROFILE=dist --tag callsign .
       - name: Smoke-test the image
         run: >-
           .github/smoke-test docker run --rm --interactive --network host --env CALLSIGN_LISTEN --env CALLSIGN_DNS_LISTEN

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::LazyLock;
 
-use actix_web::{HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
@@ -27,6 +27,14 @@ fn task(state: &str, artifacts: Value) -> String {
 
 fn artifact(words: usize) -> Value {
     json!({"artifactId": "answer", "parts": [{"text": "word ".repeat(words)}]})
+}
+
+/// LiteLLM reads it before it calls.
+pub async fn card(behaviour: web::Path<String>, request: HttpRequest) -> HttpResponse {
+    let url = format!("http://{}/agent/{behaviour}", request.app_config().local_addr());
+    let interface = json!({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
+    HttpResponse::Ok()
+        .json(json!({"name": *behaviour, "version": "1.0.0", "supportedInterfaces": [interface]}))
 }
 
 /// A message gets one finished task. A stream gets a running one, and then at `/agent/flood` events as fast as they

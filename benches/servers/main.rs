@@ -1,9 +1,10 @@
-//! Bare servers for the benchmarks: the ceiling for lookups, endpoints to probe, an agent to call, pods' cards,
-//! and synthetic embeddings.
+//! Bare servers for the benchmarks: the ceilings for lookups and for the gateway, endpoints to probe, an agent to
+//! call, pods' cards, and synthetic embeddings.
 //!
 //! Usage: `bench-servers ADDRESS...`
 
 mod agent;
+mod relay;
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -30,10 +31,13 @@ async fn main() -> std::io::Result<()> {
         App::new()
             .app_data(replies.clone())
             .app_data(cards.clone())
+            .app_data(relay::connections())
             .route("/v1/resolve", web::get().to(ceiling))
             .route("/up/{agent}", web::post().to(no_task))
             .route("/hung/{agent}", web::post().to(std::future::pending::<HttpResponse>))
             .route("/agent/{behaviour}", web::post().to(agent::answer))
+            .route("/agent/{behaviour}/.well-known/agent-card.json", web::get().to(agent::card))
+            .route("/relay/{port}", web::post().to(relay::pass))
             .route("/pod/{agent}", web::put().to(keep_card))
             .route("/pod/{agent}/.well-known/agent-card.json", web::get().to(serve_card))
             .route("/v1/embeddings", web::post().to(embeddings))
