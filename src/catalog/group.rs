@@ -134,8 +134,8 @@ fn add_card(keys: &mut Vec<Key>, edition: &Edition) {
     let (card, provider) = (&*edition.card, provider(&edition.card));
     let groups = [Group::Version(edition.version.as_ref()), Group::Verified(is_verified(edition))]
         .into_iter()
-        .chain(edition.skill_keys.iter().map(|key| Group::Skill(key)))
-        .chain(edition.tag_keys.iter().map(|key| Group::Tag(key)))
+        .chain(edition.skill_keys.iter().map(Group::Skill))
+        .chain(edition.tag_keys.iter().map(Group::Tag))
         .chain(edition.auth.iter().copied().map(Group::Auth))
         .chain(capabilities(card).map(Group::Capability))
         .chain(provider.as_deref().map(Group::Provider));
