@@ -1,8 +1,10 @@
 """Starting a node that holds a million agents."""
 
 import os
+import shutil
 import tempfile
 import time
+from pathlib import Path
 
 import fleet
 from load import medians, report
@@ -20,8 +22,16 @@ def million() -> None:
         with callsign(folder) as registry:
             for first in range(registry.get("/v1/status")["agents"] // AT_ONCE * AT_ONCE, AGENTS, AT_ONCE):
                 registry.load(range(first, first + AT_ONCE))
+        database = Path(folder) / "callsign.db"
+        with database.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         with callsign(folder) as registry:
-            report("Seconds from start to ready (target: 30)", registry.ready_seconds)
+            report("Seconds from start to ready, with the database only on disk (target: 30)", registry.ready_seconds)
+        with database.open("rb") as file, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(file, nowhere)
+        with callsign(folder) as registry:
+            report("The same with it in the page cache (target: 30)", registry.ready_seconds)
             registry.call("GET", f"/v1/resolve?agent={fleet.name(AGENTS - 1)}")
             registry.wait_for_index()
             report("Seconds until searches are answered", time.monotonic() - registry.started)
