@@ -10,7 +10,7 @@ pub fn fold(text: &str) -> CompactString {
     text.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase()).collect()
 }
 
-/// The bytes of an ASCII text that are `kept`, in lower case. Several times as fast as collecting characters.
+/// The bytes of an ASCII text that are `kept`, in lower case. It spares decoding and pushing each character.
 pub fn lower_case_ascii(text: &str, kept: impl Fn(u8) -> bool) -> CompactString {
     let mut folded = CompactString::default();
     for piece in text.as_bytes().chunks(32) {

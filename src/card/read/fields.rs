@@ -144,9 +144,9 @@ impl Reader {
 
     /// What [`peek`] gives, with a note on each spelling that is not proper.
     pub fn field<'a>(&mut self, object: &'a Value, key: &str) -> Option<&'a Value> {
-        let mut chosen = None;
-        for (written, value) in object.as_object()?.iter().filter(|(written, _)| same_key(written, key)) {
-            chosen = chosen.or_else(|| peek(object, key));
+        let mut spellings = entries(object).filter(|(written, _)| same_key(written, key)).peekable();
+        let chosen = spellings.peek().and_then(|_| peek(object, key));
+        for (written, value) in spellings {
             if value.is_null() {
                 self.warn(
                     Code::NullValue,

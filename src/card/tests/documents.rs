@@ -186,3 +186,12 @@ fn loose_versions_are_coerced() {
         assert_eq!(semver(written).map(|version| version.to_string()).as_deref(), coerced);
     }
 }
+
+#[test]
+fn very_many_null_spellings_of_one_key_are_read_in_linear_time() {
+    let spelling = |number: u32| format!("iconUrl{number:b}").replace('0', "-").replace('1', "_");
+    let fields = serde_json::Map::from_iter((0..30_000).map(|number| (spelling(number), json!(null))));
+    let began = std::time::Instant::now();
+    assert_eq!(reading(fields.into()).card.icon_url, None);
+    assert!(began.elapsed().as_secs() < 30, "{:?}", began.elapsed());
+}
