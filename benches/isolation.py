@@ -3,14 +3,13 @@
 import itertools
 import multiprocessing
 import socket
-import struct
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import fleet
-from load import compare, report
+from load import compare, report, srv_question
 from lookups import LARGE, writing
 from processes import Call, Registry, callsign
 
@@ -18,8 +17,7 @@ SECONDS, GAP = 5, 0.005
 REPLICAS = 2000
 LEASE = 40
 """Seconds, and enough to register all replicas before the first lease ends."""
-NAME = b"".join(bytes([len(label)]) + label for label in b"agent-7.default.agents.internal.".split(b"."))
-SRV_QUESTION = struct.pack(">6H", 1, 0, 1, 0, 0, 0) + NAME + struct.pack(">2H", 33, 1)
+SRV_QUESTION = srv_question("agent-7")
 
 
 def p99_ms(ask: Callable[[], object]) -> float:

@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+import struct
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
@@ -43,6 +44,12 @@ class Result:
 
 def gets(paths: Iterable[str]) -> list[Call]:
     return [("GET", path, None) for path in paths]
+
+
+def srv_question(agent: str) -> bytes:
+    labels = f"{agent}.default.agents.internal.".encode().split(b".")
+    name = b"".join(bytes([len(label)]) + label for label in labels)
+    return struct.pack(">6H", 1, 0, 1, 0, 0, 0) + name + struct.pack(">2H", 33, 1)
 
 
 def wrk(server: Server, calls: list[Call], seconds: int = SECONDS, connections: int = 16) -> Result:

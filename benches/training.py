@@ -2,7 +2,6 @@
 
 import json
 import socket
-import struct
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 import fleet
-from load import gets
+from load import gets, srv_question
 from lookups import SKILL_IDS, SMALL, by_name, names, searches
 from processes import Registry, callsign
 
@@ -57,9 +56,7 @@ def ask_dns(registry: Registry) -> None:
         dns.settimeout(60)
         dns.connect(("127.0.0.1", registry.dns_port))
         for name in names(SMALL) * 3:
-            labels = f"{name}.default.agents.internal.".encode().split(b".")
-            question = b"".join(bytes([len(label)]) + label for label in labels) + struct.pack(">2H", 33, 1)
-            dns.send(struct.pack(">6H", 1, 0, 1, 0, 0, 0) + question)
+            dns.send(srv_question(name))
             dns.recv(4096)
 
 
