@@ -168,6 +168,10 @@ async fn answers(node: &Node, token: Option<&str>, exists: bool) -> Vec<(String,
         if exists && reply.status < 400 && (line.starts_with("DELETE") || line.ends_with("/remove")) {
             add_hidden(node, Hiding::Private).await;
         }
+        // Feedback has its card indexed again, and the status counts that card until then.
+        if line.contains("/feedback") {
+            node.await_index().await;
+        }
         settle(&mut reply.json);
         let text = if line == "GET /metrics" {
             let is_about_traffic = |line: &str| {
