@@ -170,14 +170,8 @@ impl Peer {
         self.seen().into_iter().filter(|seen| seen.method().starts_with("Send")).collect()
     }
 
-    /// Closes its port and its connections.
     pub async fn stop(&self) {
-        self.server.stop(false).await;
-        let address = self.instance();
-        eventually("the port is closed", async || tokio::net::TcpStream::connect(address).await.is_err())
-            .await;
-        // The gateway drops an idle connection after 0.4 s, whether or not it has seen it close.
-        support::pause(500).await;
+        support::stop_server(&self.server, &self.url).await;
     }
 }
 

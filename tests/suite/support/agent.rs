@@ -9,7 +9,7 @@ use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::card;
+use super::{card, stop_server};
 
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
 
@@ -112,9 +112,8 @@ impl Agent {
         self.hits(CARD_PATH)
     }
 
-    /// Closes its port.
     pub async fn stop(&self) {
-        self.server.stop(false).await;
+        stop_server(&self.server, &self.base).await;
     }
 }
 

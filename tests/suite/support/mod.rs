@@ -7,6 +7,7 @@ mod node;
 
 use std::time::{Duration, Instant};
 
+use actix_web::dev::ServerHandle;
 use serde_json::{Value, json};
 
 pub use agent::{Agent, Answer};
@@ -28,6 +29,15 @@ pub async fn eventually(what: &str, condition: impl AsyncFn() -> bool) {
 
 pub async fn pause(milliseconds: u64) {
     tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+}
+
+/// Closes the port and the connections of the server at `url`. Its handle returns before either has happened.
+pub async fn stop_server(server: &ServerHandle, url: &str) {
+    server.stop(false).await;
+    let address = url.split('/').nth(2).unwrap();
+    eventually("the port is closed", async || tokio::net::TcpStream::connect(address).await.is_err()).await;
+    // The gateway drops an idle connection after 0.4 s, whether or not it has seen it close.
+    pause(500).await;
 }
 
 /// A conforming 1.0 card with one skill.
