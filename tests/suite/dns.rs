@@ -76,7 +76,8 @@ pub async fn records(node: &Node, name: &str, kind: RecordType) -> Vec<String> {
     answer.answers.iter().map(|record| shown(&record.data)).collect()
 }
 
-async fn ports(node: &Node, name: &str) -> Vec<u16> {
+/// The ports in a name's SRV records, in ascending order.
+pub async fn ports(node: &Node, name: &str) -> Vec<u16> {
     let mut ports: Vec<u16> = records(node, name, SRV)
         .await
         .iter()

@@ -5,7 +5,6 @@ mod prefer;
 mod ranking;
 mod table;
 
-use hickory_proto::rr::RecordType::SRV;
 use serde_json::{Value, json};
 
 use crate::support::{Agent, Answer, Node, card, eventually, with};
@@ -60,12 +59,4 @@ async fn shown(node: &Node, id: &str, instance: &str) -> Value {
 
 async fn patch(node: &Node, id: &str, change: Value) {
     node.send(&format!("PATCH /v1/agents/{id}"), &change).await.expect(200);
-}
-
-/// The ports in a name's SRV records, in ascending order.
-async fn served_ports(node: &Node, name: &str) -> Vec<u16> {
-    let records = crate::dns::records(node, name, SRV).await;
-    let mut ports = Vec::from_iter(records.iter().map(|srv| srv.split(' ').nth(2).unwrap().parse().unwrap()));
-    ports.sort_unstable();
-    ports
 }

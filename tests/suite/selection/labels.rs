@@ -5,7 +5,8 @@ use hickory_proto::rr::RecordType::SRV;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{join_with, messages, replica, served_ports};
+use super::{join_with, messages, replica};
+use crate::dns;
 use crate::dns::ask;
 use crate::gateway::peer::{Peer, card as peer_card, complaint, gateway, message, request, send};
 use crate::support::{Node, Reply, card, each, with};
@@ -144,7 +145,7 @@ async fn dns_selects_labels_before_any_name() {
         ("zone.prod.env.desk.shop", &[]),
         ("_tcp.prod.env.desk.shop", &[]),
     ] {
-        assert_eq!(served_ports(&node, name).await, ports, "{name}");
+        assert_eq!(dns::ports(&node, name).await, ports, "{name}");
     }
     for name in
         ["test.env.desk.shop", "colour.desk.shop", "dev.env.v1.desk.shop", "a.zone.dev.env.work.skill"]

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use super::{join_with, messages, patch, replica, served_ports, shown};
+use super::{join_with, messages, patch, replica, shown};
+use crate::dns;
 use crate::gateway::peer::{gateway, send};
 use crate::mcp::{result, tool};
 use crate::support::{Node, card, each, eventually, with};
@@ -41,7 +42,7 @@ async fn every_door_puts_the_nearest_first() {
     let printed = node.cli(&["resolve", "desk", "--prefer", "region=us", "--wait"]).await;
     assert_eq!(printed.out.trim(), "http://10.0.0.1:3/");
 
-    assert_eq!(served_ports(&node, "desk.default").await, [1]);
+    assert_eq!(dns::ports(&node, "desk.default").await, [1]);
     assert_eq!(
         node.get("/v1/agents/default/desk/.well-known/agent-card.json").await["url"],
         "http://10.0.0.1:1/"
@@ -52,7 +53,7 @@ async fn every_door_puts_the_nearest_first() {
     assert!(far["state"] == "standby" && far["reason"].as_str().unwrap().contains("prefers"), "{far}");
 
     node.call("PUT /v1/agents/default/desk/instances/1/drain").await.expect(204);
-    assert_eq!(served_ports(&node, "work.skill").await, [2]);
+    assert_eq!(dns::ports(&node, "work.skill").await, [2]);
 }
 
 #[tokio::test]
@@ -67,7 +68,7 @@ async fn near_agents_take_turns_among_many_far_ones() {
         *firsts.entry(order(&node, "skill=work&limit=1").await.remove(0)).or_default() += 1;
     }
     assert_eq!(Vec::from_iter(firsts), [("120".into(), 10), ("40".into(), 10), ("80".into(), 10)]);
-    assert_eq!(served_ports(&node, "work.skill").await, [40, 80, 120]);
+    assert_eq!(dns::ports(&node, "work.skill").await, [40, 80, 120]);
 }
 
 #[tokio::test]
