@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use rmcp::model::CallToolResult;
 use serde_json::Value;
 
@@ -58,6 +59,21 @@ impl App {
             Ok(admission) => admission.refuse(failure),
             Err(_) => failure,
         })
+    }
+
+    /// Relays an admitted request. A stream that only listens lasts as long as `token` works.
+    pub async fn relay_mcp(
+        self: Arc<Self>,
+        admission: Admission,
+        token: Option<&str>,
+        request: McpRequest,
+    ) -> McpReply {
+        let token = token.map(Arc::<str>::from);
+        let readmit = move || {
+            let (app, token) = (self.clone(), token.clone());
+            async move { app.admit(token.as_deref()).await.ok() }.boxed()
+        };
+        admission.relay_mcp(request, Box::new(readmit)).await
     }
 
     /// The `WWW-Authenticate` that tells a client of the MCP endpoint at `path` where to sign in. `None` without an

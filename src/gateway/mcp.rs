@@ -33,10 +33,14 @@ pub async fn serve(
     };
     let size = reader.declared().or((method != http::Method::POST).then_some(0));
     let failure = match admit(app, request, base, size).await {
-        Ok(mut admission) => match body::read(&mut reader, &mut admission).await {
+        Ok((mut admission, token)) => match body::read(&mut reader, &mut admission).await {
             Ok(body) => {
-                let reply = admission.relay_mcp(McpRequest { method, headers: headers(request), body }).await;
-                return respond(app, request, reply);
+                let call = McpRequest { method, headers: headers(request), body };
+                return respond(
+                    app,
+                    request,
+                    app.clone().into_inner().relay_mcp(admission, token, call).await,
+                );
             }
             Err(failure) => admission.refuse(failure),
         },
@@ -47,14 +51,16 @@ pub async fn serve(
     respond(app, request, McpReply::refusal(failure, id.as_deref()))
 }
 
-async fn admit(
+/// With the admission comes the token that got it.
+async fn admit<'a>(
     app: &SharedApp,
-    request: &HttpRequest,
+    request: &'a HttpRequest,
     base: &str,
     size: Option<usize>,
-) -> Result<Admission, Failure> {
+) -> Result<(Admission, Option<&'a str>), Failure> {
     let caller = request::admit(app, request).await?;
-    app.admit_mcp(&caller, request::address(app, request, base)?, request::headers(request), size).await
+    let address = request::address(app, request, base)?;
+    Ok((app.admit_mcp(&caller, address, request::headers(request), size).await?, request::token(request)?))
 }
 
 fn headers(request: &HttpRequest) -> http::HeaderMap {

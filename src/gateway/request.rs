@@ -59,11 +59,15 @@ pub async fn admit(app: &App, request: &HttpRequest) -> Result<Arc<Caller>, Prob
 }
 
 /// `Authorization` is Callsign's, unless its own header is there. Cookies never count.
+pub fn token(request: &HttpRequest) -> Result<Option<&str>, Problem> {
+    match own_token(request) {
+        Some(token) => Ok(Some(token).filter(|token| !token.eq_ignore_ascii_case("anonymous"))),
+        None => http::bearer(request).map_err(hint),
+    }
+}
+
 pub async fn caller(request: &HttpRequest) -> Result<Arc<Caller>, Problem> {
-    let token = match own_token(request) {
-        Some(token) => Some(token).filter(|token| !token.eq_ignore_ascii_case("anonymous")),
-        None => http::bearer(request).map_err(hint)?,
-    };
+    let token = token(request)?;
     http::admit_token(request, token)
         .await
         .map_err(|problem| if token.is_some() { hint(problem) } else { problem })

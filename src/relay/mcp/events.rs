@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use tokio::time::sleep;
 
@@ -19,6 +20,9 @@ use crate::relay::{Failure, Reservation, offload};
 
 /// How often a stream without an end asks whether it may go on.
 const RECHECK: Duration = Duration::from_secs(2);
+
+/// Gives the caller that a request's token stands for now, or `None` once that token no longer works.
+pub type Readmit = Box<dyn Fn() -> BoxFuture<'static, Option<Arc<Caller>>> + Send + Sync>;
 
 /// One request of a client, once an instance has begun to answer it.
 pub struct Exchange {
@@ -53,8 +57,8 @@ impl Exchange {
         self.record.is_use = true;
     }
 
-    /// The bytes for the client. `listener` is the caller, for a stream that waits for notifications and has no end.
-    pub fn stream(self, body: StreamedBody, listener: Option<Arc<Caller>>) -> BoxStream<'static, Vec<u8>> {
+    /// The bytes for the client. `listener` is given for a stream that waits for notifications and has no end.
+    pub fn stream(self, body: StreamedBody, listener: Option<Readmit>) -> BoxStream<'static, Vec<u8>> {
         let (reader, memory) = (EventReader::new(&self.link, body), self.link.relay.memory.reserve());
         let events = Events { exchange: self, reader, memory, listener, id: None, retry_ms: None };
         let chunks = stream::unfold(Some(events), async |events| {
@@ -74,7 +78,7 @@ struct Events {
     exchange: Exchange,
     reader: EventReader,
     memory: Reservation,
-    listener: Option<Arc<Caller>>,
+    listener: Option<Readmit>,
     /// What the client has been told last.
     id: Option<String>,
     retry_ms: Option<u32>,
@@ -86,7 +90,7 @@ impl Events {
         loop {
             let read = tokio::select! {
                 biased;
-                () = dismissal(&link, self.listener.as_deref()) => return Ok(None),
+                () = dismissal(&link, self.listener.as_ref()) => return Ok(None),
                 read = link.relay.unless_cut(self.reader.next(&link, &mut self.memory, 0)) => read,
             };
             let sse::Event { event, data, .. } = match read {
@@ -150,17 +154,16 @@ impl Events {
     }
 }
 
-/// Returns when a listener has to go: the node stops, or the server no longer admits it. Its client then reconnects.
-async fn dismissal(link: &Link, listener: Option<&Caller>) {
-    let Some(caller) = listener else { return std::future::pending().await };
+/// Returns when a listener has to go: the node stops, its token has ended, or the server no longer admits it. Its client
+/// then reconnects.
+async fn dismissal(link: &Link, listener: Option<&Readmit>) {
+    let Some(readmit) = listener else { return std::future::pending().await };
     let relay = &link.relay;
-    let is_admitted = || {
-        relay
-            .catalog
-            .agent(link.agent(), caller)
-            .is_ok_and(|server| relay.check_caller(caller, &server).is_ok())
+    let may_call = |caller: Arc<Caller>| {
+        let server = relay.catalog.agent(link.agent(), &caller);
+        server.is_ok_and(|server| relay.check_caller(&caller, &server).is_ok())
     };
-    while !relay.catalog.is_closed() && is_admitted() {
+    while !relay.catalog.is_closed() && readmit().await.is_some_and(may_call) {
         sleep(RECHECK).await;
     }
 }

@@ -8,7 +8,7 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::response::Parts;
 use http::{Method, StatusCode};
 
-use super::events::Exchange;
+use super::events::{Exchange, Readmit};
 use super::handles::{Opened, Sealer, Session};
 use super::offer::Offer;
 use super::reply::{McpBody, McpReply, no_server, no_session};
@@ -54,7 +54,7 @@ struct Sent {
 
 impl Admission {
     /// Relays one HTTP request to the MCP server at the admitted address.
-    pub async fn relay_mcp(self, mut request: McpRequest) -> McpReply {
+    pub async fn relay_mcp(self, mut request: McpRequest, readmit: Readmit) -> McpReply {
         // Only a POST is judged, and some servers would read a message in any body.
         if request.method != Method::POST {
             request.body.clear();
@@ -111,7 +111,7 @@ impl Admission {
                 exchange.record.status = CallStatus::Answered;
                 link.attempt.end(None);
             }
-            reply.body = McpBody::Events(exchange.stream(body, listens.then(|| ingress.caller.clone())));
+            reply.body = McpBody::Events(exchange.stream(body, listens.then_some(readmit)));
             return reply;
         }
         match ingress.relay.unless_cut(whole(&mut exchange, &head, body, id)).await {

@@ -10,7 +10,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::gateway::peer::{Peer, Seen, complaint, events, gateway};
-use crate::support::{Node, Reply, card, each, eventually};
+use crate::support::{Node, PATIENCE, Reply, card, each, eventually};
 
 const PATH: &str = "/gateway/agents/default/files/mcp";
 /// Spaces, an unknown member and a number beyond 64 bits, none of which may change.
@@ -253,6 +253,27 @@ async fn replies_pass_as_they_are_unless_they_are_not_mcp() {
         let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize"});
         assert_eq!(node.send(&format!("POST /gateway/{path}/mcp"), &hello).await.expect(404)["id"], 1);
     }
+}
+
+#[tokio::test]
+async fn a_stream_that_listens_ends_with_its_token() {
+    let node = gateway(&[]).await;
+    let _peer = join(&node, replica("a", tools())).await;
+    let mut listeners = Vec::new();
+    for name in ["revoked", "rotated", "kept"] {
+        let made = json!({"name": name, "role": "reader"});
+        let made = node.send("POST /v1/tokens", &made).await.expect(201);
+        let listen = node.request(Method::GET, PATH).header("accept", "text/event-stream");
+        let stream = listen.bearer_auth(made["token"].as_str().unwrap()).send().await.unwrap();
+        assert_eq!(stream.status(), 200);
+        listeners.push((format!("/v1/tokens/{}", made["id"].as_str().unwrap()), tokio::spawn(stream.text())));
+    }
+    node.call(&format!("DELETE {}", listeners[0].0)).await.expect(204);
+    node.send(&format!("POST {}/rotate", listeners[1].0), &json!({"grace": "0s"})).await.expect(200);
+    for (_, stream) in listeners.drain(..2) {
+        tokio::time::timeout(PATIENCE, stream).await.expect("the stream ends").unwrap().unwrap();
+    }
+    assert!(!listeners[0].1.is_finished());
 }
 
 #[tokio::test]
