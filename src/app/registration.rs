@@ -25,11 +25,6 @@ impl App {
         bytes: Bytes,
         base: Option<Url>,
     ) -> Result<(Registered, Arc<Edition>), Problem> {
-        // Before reading the card, which may fetch keys.
-        let namespace = push.check(caller)?;
-        let client = self.client.scoped(Scope::new(namespace, push.name.as_deref()));
-        let bytes =
-            mcp_registry::card_for(client, bytes, |url| self.registry.check_host(namespace, url)).await?;
         let card = self.read_pushed_card(caller, &push, bytes, base).await?;
         let edition = card.edition.clone();
         let done = self.registry.register(caller, card, push).await?;
@@ -46,8 +41,8 @@ impl App {
         Ok((done, edition))
     }
 
-    /// Reads a card with the keys that its signatures name. They are fetched with the credentials of the push's place, if
-    /// the caller may write there.
+    /// Reads a card with the keys that its signatures name, or for an MCP registry's entry the card of its server. Both
+    /// are fetched with the credentials of the push's place, so the caller has to be allowed to write there.
     pub(super) async fn read_pushed_card(
         &self,
         caller: &Caller,
@@ -55,8 +50,11 @@ impl App {
         bytes: Bytes,
         base: Option<Url>,
     ) -> Result<Submission, Problem> {
-        let scope = push.check(caller).map(|namespace| Scope::new(namespace, push.name.as_deref()));
-        let keys = fetch_keys(&self.client.scoped(scope.unwrap_or_default()), &bytes).await;
+        let namespace = push.check(caller)?;
+        let client = self.client.scoped(Scope::new(namespace, push.name.as_deref()));
+        let bytes =
+            mcp_registry::card_for(&client, bytes, |url| self.registry.check_host(namespace, url)).await?;
+        let keys = fetch_keys(&client, &bytes).await;
         self.read_card(bytes, base, keys).await
     }
 

@@ -135,7 +135,7 @@ fn in_file(entry: Value) -> Result<(String, Box<ServerCard>), String> {
 /// For a registry's entry that was pushed, the card of its server. Any other document stays as it is.
 /// `check_host` judges the server's address before it is asked.
 pub async fn card_for(
-    client: Client,
+    client: &Client,
     pushed: Bytes,
     check_host: impl FnOnce(&str) -> Result<(), Problem>,
 ) -> Result<Bytes, Problem> {
@@ -152,7 +152,7 @@ pub async fn card_for(
     let (name, mut server) = in_file(entry).map_err(refuse)?;
     check_host(server.endpoint.as_str())?;
     server.base = server.endpoint.clone();
-    let fetcher = Fetcher { client, hosts: Default::default() };
+    let fetcher = Fetcher { client: client.clone(), hosts: Default::default() };
     let card = describe(&fetcher, &server.endpoint, Some(&server)).await;
     match card.map_err(|miss| refuse(format!("{name} at {}: {}", server.endpoint, miss.text)))?.state {
         EntryState::Fetched { bytes, .. } => Ok(bytes),

@@ -42,6 +42,20 @@ async fn no_error_loses_a_field() {
 }
 
 #[tokio::test]
+async fn the_entry_of_an_mcp_registry_can_be_pasted() {
+    let (node, tools) = (Node::probing(&[]).await, crate::bridge::servers::server(&["read"]));
+    let remote = json!({"type": "streamable-http", "url": tools.url});
+    let entry =
+        json!({"name": "com.example/files", "description": "Files", "version": "1.0.0", "remotes": [remote]});
+    let (mut admin, entry) = (Browser::signed_in(&node, ADMIN).await, entry.to_string());
+    let fields = [("card", &*entry), ("name", "files")];
+    let page = admin.submit(&node, "/add", &fields).await;
+    assert!(words(&page, "preview", "</form>").contains("It will be default/files"), "{page:?}");
+    admin.submit(&node, "/add", &[&fields[..], &[("step", "register")]].concat()).await;
+    assert_eq!(node.list("kind=mcp&skill=read").await, ["default/files"]);
+}
+
+#[tokio::test]
 async fn changing_an_agent_that_exists_needs_consent() {
     let node = Node::start(&[]).await;
     let receipt = node.register(&card("Desk", "https://a.example", "orders"), "label=zone=east&ttl=1h").await;
