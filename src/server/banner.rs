@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::app::App;
 use crate::demo::Fleet;
+use crate::relay::Mode;
 use crate::store::Location;
 
 pub fn print(app: &App, url: &str, store: &Location, token_file: Option<&Path>, demo: Option<&Fleet>) {
@@ -29,8 +30,14 @@ pub fn print(app: &App, url: &str, store: &Location, token_file: Option<&Path>, 
             lines.push(format!("  dig @{} -p {} translate.skill.{zone} SRV", address.ip(), address.port()));
         }
         let program = std::env::args().next().unwrap_or_else(|| "callsign".into());
-        if app.gateway().is_some() {
-            lines.push(format!("  {program} call --url {url} --skill find_room 'A room for 6 people'"));
+        if let Some(gateway) = app.gateway() {
+            // The command line finds both the address and the token in the data folder.
+            let registry =
+                match token_file.and_then(Path::parent).filter(|_| gateway.mode == Some(Mode::Tokens)) {
+                    Some(folder) => format!("--data-dir '{}'", folder.display()),
+                    None => format!("--url {url}"),
+                };
+            lines.push(format!("  {program} call {registry} --skill find_room 'A room for 6 people'"));
         }
         lines.push(format!("  {program} search --url {url}"));
         lines.push(format!("  {program} watch --url {url}\n"));

@@ -49,6 +49,22 @@ async fn the_demo_has_working_agents_of_each_generation_and_keeps_nothing() {
 }
 
 #[tokio::test]
+async fn the_call_that_the_demo_suggests_works_also_where_it_needs_a_token() {
+    for mode in ["open", "tokens"] {
+        let settings = [("demo", "true"), ("egress", "127.0.0.1"), ("gateway", mode), ("admin-token", "")];
+        let mut node = Node::start(&settings).await;
+        let ready = node.request(Method::GET, "/v1/resolve?skill=find_room&wait=30s");
+        Reply::to(ready).await.expect(200);
+        let (mut shell, home) = (std::process::Command::new("/bin/sh"), tempfile::tempdir().unwrap());
+        let line = node.banner.lines().find(|line| line.contains(" call ")).unwrap();
+        shell.args(["-c", line]).env_clear().env("HOME", home.path());
+        let called = run(shell).await;
+        assert!(called.code == 0 && !called.out.is_empty(), "{line}: {called:?}");
+        assert!(node.terminate().await);
+    }
+}
+
+#[tokio::test]
 async fn sigterm_releases_waiting_callers_and_ends_well() {
     let mut node = Node::start(&[]).await;
     let mut feed = node.request(Method::GET, "/v1/events").send().await.unwrap();

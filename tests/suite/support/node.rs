@@ -90,8 +90,10 @@ impl Node {
         }
         let mut process = command.spawn().unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
-        let banner =
-            tokio::task::spawn_blocking(|| lines.take(5).collect::<Vec<_>>().join("\n")).await.unwrap();
+        // The demo goes on to suggest commands.
+        let length = if settings.iter().any(|(name, _)| name == "demo") { 12 } else { 5 };
+        let banner = move || lines.take(length).collect::<Vec<_>>().join("\n");
+        let banner = tokio::task::spawn_blocking(banner).await.unwrap();
         let after = |label: &str| banner.split_once(label)?.1.split_whitespace().next().map(str::to_owned);
         let Some(url) = after("Catalogue and API") else {
             process.wait().unwrap();
