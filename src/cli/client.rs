@@ -273,10 +273,3 @@ impl Client {
         }
     }
 }
-
-/// A value as one segment of a path.
-pub fn segment(text: &str) -> impl std::fmt::Display {
-    const KEPT: percent_encoding::AsciiSet =
-        percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
-    percent_encoding::utf8_percent_encode(text, &KEPT)
-}

@@ -4,11 +4,10 @@ use anyhow::ensure;
 use reqwest::Method;
 use serde_json::{Map, Number, Value, json};
 
-use super::client::segment;
 use super::common::Common;
 use super::namespace::{list, unless_empty};
 use super::output::{self, items, text};
-use crate::model::{AgentId, VersionRange};
+use crate::model::{AgentId, VersionRange, path_segment};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -111,11 +110,12 @@ impl Command {
                 let deprecation = json!({"version": version, "reason": reason, "sunset": sunset, "successor": successor.map(qualified)});
                 let done = format!("{agent} {}.", if undo { "is not deprecated" } else { "is deprecated" });
                 let earlier = present(&common, &agent).await?["deprecation"].take();
+                let change = json!({"deprecation": (!undo).then_some(deprecation)});
+                common.change(Method::PATCH, &format!("/v1/agents/{agent}"), change, done).await?;
                 if !undo && !earlier.is_null() {
                     output::note(format!("note: an agent has one deprecation, and this replaces {earlier}"));
                 }
-                let change = json!({"deprecation": (!undo).then_some(deprecation)});
-                common.change(Method::PATCH, &format!("/v1/agents/{agent}"), change, done).await
+                Ok(())
             }
             Self::Drain(drain) => drain.run().await,
         }
@@ -188,7 +188,7 @@ impl Drain {
         let (method, done) = if undo { (Method::DELETE, "Put back") } else { (Method::PUT, "Drained") };
         for id in &ids {
             client
-                .send(client.request(method.clone(), &format!("{path}/instances/{}/drain", segment(id))))
+                .send(client.request(method.clone(), &format!("{path}/instances/{}/drain", path_segment(id))))
                 .await?;
         }
         common.format.print(Ok(json!({"instances": ids, "drained": !undo})), |_| {

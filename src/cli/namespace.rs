@@ -3,9 +3,9 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::segment;
 use super::common::Common;
 use super::output::{self, text};
+use crate::model::path_segment;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -45,7 +45,7 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let path = |name: &str| format!("/v1/namespaces/{}", segment(name));
+        let path = |name: &str| format!("/v1/namespaces/{}", path_segment(name));
         match self {
             Self::Set { name, owner, contact, visibility, listed, review, hosts, common } => {
                 let mut record =

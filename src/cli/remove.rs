@@ -3,9 +3,9 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::client::{self, Connection, segment};
+use super::client::{self, Connection};
 use super::output::{self, Format};
-use crate::model::{AgentId, check_instance_id};
+use crate::model::{AgentId, check_instance_id, path_segment};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +32,7 @@ impl Args {
                 (format!("/v1/agents/{agent}/instances/{id}"), format!("the instance {id} of {agent}"))
             }
             (Some(agent), None) => (format!("/v1/agents/{agent}"), agent.to_string()),
-            (None, _) => (format!("/v1/sources/{}", segment(&source)), format!("the source {source}")),
+            (None, _) => (format!("/v1/sources/{}", path_segment(&source)), format!("the source {source}")),
         };
         let client = self.connection.open()?;
         let reply = client.json(client.request(Method::DELETE, &path)).await;

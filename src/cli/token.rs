@@ -3,10 +3,10 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::client::{Connection, segment};
+use super::client::Connection;
 use super::common::change;
 use super::output::{self, Format, items, text};
-use crate::model::{Role, Time, now};
+use crate::model::{Role, Time, now, path_segment};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -91,7 +91,8 @@ impl Command {
                 })
             }
             Self::Rotate { id, grace, ttl, .. } => {
-                let request = client.request(Method::POST, &format!("/v1/tokens/{}/rotate", segment(&id)));
+                let request =
+                    client.request(Method::POST, &format!("/v1/tokens/{}/rotate", path_segment(&id)));
                 format.print(client.json(request.json(&json!({"grace": grace, "ttl": ttl}))).await, |token| {
                     let old = token["graceEndsAt"]
                         .as_str()
@@ -104,7 +105,7 @@ impl Command {
                 })
             }
             Self::Revoke { id, .. } => {
-                let request = client.request(Method::DELETE, &format!("/v1/tokens/{}", segment(&id)));
+                let request = client.request(Method::DELETE, &format!("/v1/tokens/{}", path_segment(&id)));
                 format.print(change(&client, request, json!({"revoked": id})).await, |_| {
                     output::line(format!("Revoked the token {id}."))
                 })

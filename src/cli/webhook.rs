@@ -3,11 +3,10 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::segment;
 use super::common::Common;
 use super::lookup::Filters;
 use super::output::{self, items, text};
-use crate::model::{FilterTerms, WebhookFormat};
+use crate::model::{FilterTerms, WebhookFormat, path_segment};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -64,7 +63,7 @@ impl Command {
                 format.print(client.json(client.request(Method::GET, "/v1/webhooks")).await, print_list)
             }
             Self::Remove { id, .. } => {
-                let request = client.request(Method::DELETE, &format!("/v1/webhooks/{}", segment(&id)));
+                let request = client.request(Method::DELETE, &format!("/v1/webhooks/{}", path_segment(&id)));
                 format.print(client.json(request).await.map(|_| json!({"removed": id})), |_| {
                     output::line(format!("Removed the webhook {id}."))
                 })

@@ -11,11 +11,11 @@ use url::Url;
 use super::card::{self, Presence, Served};
 use super::{Trouble, source};
 use crate::cli::amend::{OverlayFlags, Reach};
-use crate::cli::client::{Client, Connection, Error, segment};
+use crate::cli::client::{Client, Connection, Error};
 use crate::cli::output::{self, items, text};
 use crate::cli::register::Place;
 use crate::discovery::crawl::{Address, Finder};
-use crate::model::{Visibility, check_instance_id, period};
+use crate::model::{Visibility, check_instance_id, path_segment, period};
 use crate::{egress, server};
 
 /// However short the lease, a card may be missing this long before the agent counts as gone.
@@ -256,6 +256,6 @@ impl Sidecar {
     }
 
     fn path(&self) -> Option<String> {
-        Some(format!("/v1/agents/{}/instances/{}", self.agent.as_ref()?, segment(&self.instance)))
+        Some(format!("/v1/agents/{}/instances/{}", self.agent.as_ref()?, path_segment(&self.instance)))
     }
 }

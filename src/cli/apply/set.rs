@@ -7,8 +7,8 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cli::client::{Client, segment};
-use crate::model::{Grant, SetConflict};
+use crate::cli::client::Client;
+use crate::model::{Grant, SetConflict, path_segment};
 
 /// A line has under 300 bytes, and a body may have 1 MiB.
 const LINES_AT_ONCE: usize = 2000;
@@ -62,6 +62,6 @@ impl Set<'_> {
     }
 
     fn path(&self) -> String {
-        format!("/v1/sets/{}", segment(self.name))
+        format!("/v1/sets/{}", path_segment(self.name))
     }
 }

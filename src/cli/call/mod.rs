@@ -5,9 +5,9 @@ mod transcript;
 use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
-use super::client::{Client, Connection, segment};
+use super::client::{Client, Connection};
 use super::output;
-use crate::model::{DEFAULT_NAMESPACE, LabelSuffix};
+use crate::model::{DEFAULT_NAMESPACE, LabelSuffix, path_segment};
 use crate::protocol::a2a::{
     self, Call, Dialect, Event, Message, Method, Part, Response, Role, State, TaskRequest, Unreadable,
 };
@@ -84,7 +84,7 @@ impl Args {
         };
         let labels =
             String::from_iter(self.label.iter().map(|(key, value)| LabelSuffix(key, value).to_string()));
-        (format!("/gateway/{kind}/{}/{}{labels}", segment(namespace), segment(name)), words)
+        (format!("/gateway/{kind}/{}/{}{labels}", path_segment(namespace), path_segment(name)), words)
     }
 }
 

@@ -12,9 +12,10 @@ use super::Progress;
 use super::input::{self, Content, Item};
 use super::record::{Agent, Decision, Record, Source};
 use crate::cli::amend::Reach;
-use crate::cli::client::{self, Client, Connection, segment};
+use crate::cli::client::{self, Client, Connection};
 use crate::cli::output::{self, items, text};
 use crate::cli::register::Place;
+use crate::model::path_segment;
 
 /// Holds an empty agent's card for a moment. Its lease ends it if the import does not.
 const PLACEHOLDER: [(&str, &str); 2] = [("instance", "import-placeholder"), ("ttl", "1m")];
@@ -149,7 +150,8 @@ impl Importer {
                         let (namespace, name) =
                             agent.split_once('/').context("`agent` is no NAMESPACE/NAME")?;
                         let namespace = self.flags.namespace.as_deref().unwrap_or(namespace);
-                        let path = format!("/v1/agents/{}/{}/block", segment(namespace), segment(name));
+                        let path =
+                            format!("/v1/agents/{}/{}/block", path_segment(namespace), path_segment(name));
                         client
                             .send(client.request(Method::PUT, &path).json(&json!({"reason": reason})))
                             .await?;
@@ -189,13 +191,13 @@ impl Importer {
                 "the record of {name} is left out, and that of {other} holds for its agents"
             )]);
         }
-        let request = self.client.request(Method::PUT, &format!("/v1/namespaces/{}", segment(&name)));
+        let request = self.client.request(Method::PUT, &format!("/v1/namespaces/{}", path_segment(&name)));
         self.client.send(request.json(&record)).await?;
         Ok(Vec::new())
     }
 
     async fn is_reviewed(&self, namespace: &str) -> Result<bool, client::Error> {
-        let record = self.client.find(&format!("/v1/namespaces/{}", segment(namespace))).await?;
+        let record = self.client.find(&format!("/v1/namespaces/{}", path_segment(namespace))).await?;
         let listing = self.client.find("/v1/namespaces?limit=1").await?.unwrap_or_default();
         Ok(record.and_then(|it| it["review"].as_bool()).unwrap_or(listing["reviewByDefault"] == true))
     }
@@ -338,7 +340,7 @@ impl Importer {
     }
 
     async fn drain(&self, agent: &str, instance: &str) -> Result<(), client::Error> {
-        let path = format!("/v1/agents/{agent}/instances/{}/drain", segment(instance));
+        let path = format!("/v1/agents/{agent}/instances/{}/drain", path_segment(instance));
         self.client.send(self.client.request(Method::PUT, &path)).await.map(drop)
     }
 }

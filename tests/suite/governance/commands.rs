@@ -44,6 +44,8 @@ async fn an_agent_goes_from_its_first_registration_to_its_sunset() {
         .await;
     run(&node, "set shop/desk --traffic 1.x=95,2.x=5% --owner Returns --callers shop,bank").await;
     run(&node, "deprecate shop/desk --version 1.x --sunset 2999-01-02 --successor orders").await;
+    let refused = node.cli(&["deprecate", "shop/desk", "--sunset", "soon"]).await;
+    assert!(refused.code == 1 && !refused.err.contains("replaces"), "{refused:?}");
     let shown = run(&node, "show shop/desk").await;
     for fact in [
         "Returns",
