@@ -109,7 +109,7 @@ impl Catalog {
         Reload { gone: agents.by_id.values().collect(), agents, cards: Vec::new() }
     }
 
-    /// Publishes the agents of a finished `reload`, and `state` with all the rest.
+    /// Publishes the agents of a finished `reload`, and `state` with all the rest. Searches wait for its new cards.
     pub fn replace(&self, mut state: State, reload: Reload) {
         state.agents = reload.agents;
         self.search.follow(reload.cards);
@@ -120,6 +120,7 @@ impl Catalog {
         for agent in ids.into_iter().filter_map(|id| state.agents.get(id)) {
             self.index_feedback(&state, agent);
         }
+        self.search.hold_until_indexed();
         self.state.store(Arc::new(state));
         self.waiters.wake_all();
         self.announce(&[Notice::Everything]);

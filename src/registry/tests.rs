@@ -332,6 +332,20 @@ async fn a_reload_drops_the_agents_that_are_gone_and_keeps_one_that_takes_a_free
 }
 
 #[tokio::test]
+async fn a_search_after_a_whole_reload_finds_every_card() {
+    let registry = Fixture::start().await;
+    registry.push("Desk", instance("a")).await.unwrap();
+    let mut nothing = registry.catalog.reload();
+    nothing.finish();
+    registry.catalog.replace(Default::default(), nothing);
+    registry.load().await.unwrap();
+
+    let found = registry.catalog.search.question("works", None).await.rank(|_| {}).hits;
+    let card = registry.catalog.snapshot().agents.get("default/desk").unwrap().newest.clone();
+    assert!(found.iter().map(|hit| hit.doc).eq(card.document_ids()), "{found:?}");
+}
+
+#[tokio::test]
 async fn a_batch_whose_commit_fails_leaves_nothing_in_the_catalog_or_in_search() {
     let registry = Fixture::start().await;
     // The log's next position is taken, so the commit fails after the next state has been prepared.

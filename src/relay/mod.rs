@@ -30,6 +30,8 @@ mod transport;
 mod upstream;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use opentelemetry_sdk::trace::SdkTracer;
@@ -48,7 +50,7 @@ pub use settings::{Mode, Settings};
 use crate::catalog::Catalog;
 use crate::egress::{self, StreamingClient};
 use crate::health::Prober;
-use crate::model::Caller;
+use crate::model::{Caller, Problem};
 use crate::registry::Registry;
 use crate::usage::Counters;
 
@@ -68,6 +70,8 @@ pub struct Relay {
     public_url: String,
     max_stale: Option<Duration>,
     signer: Arc<signer::Signer>,
+    /// The id of the store that the signer's key is from.
+    key_store: AtomicU64,
     assertions: identity::Assertions,
     /// Absent while traces are off.
     tracer: Option<SdkTracer>,
@@ -92,12 +96,10 @@ pub struct Parts {
     pub public_url: String,
     pub reading_needs_token: bool,
     pub max_stale: Option<Duration>,
-    /// The key that all nodes sign ids and chains with.
-    pub key: Vec<u8>,
 }
 
 impl Relay {
-    pub fn new(parts: Parts) -> Self {
+    pub async fn start(parts: Parts) -> Result<Self, Problem> {
         let Parts {
             settings,
             registry,
@@ -110,11 +112,12 @@ impl Relay {
             public_url,
             reading_needs_token,
             max_stale,
-            key,
         } = parts;
         let credentials = credentials::Credentials(credentials);
-        let (catalog, signer) = (registry.catalog.clone(), Arc::new(signer::Signer::new(&key)));
-        Self {
+        let catalog = registry.catalog.clone();
+        let key_store = catalog.revision().store.into();
+        let signer = Arc::new(read_signer(&registry).await?);
+        Ok(Self {
             needs_token: reading_needs_token || settings.mode == Some(Mode::Tokens),
             memory: memory::Memory::new(settings.memory).into(),
             upstreams: upstream::Upstreams::new(catalog.clone(), signer.clone(), credentials),
@@ -126,6 +129,7 @@ impl Relay {
             cut: SetOnce::new(),
             catalog,
             signer,
+            key_store,
             settings,
             registry,
             client,
@@ -133,6 +137,18 @@ impl Relay {
             counters,
             public_url,
             max_stale,
+        })
+    }
+
+    /// Takes up the key of a backup that was restored while this node ran, which a node that starts later would have.
+    pub async fn refresh_key(&self) {
+        let store = self.catalog.revision().store;
+        if store != self.key_store.load(Relaxed)
+            && let Ok(signer) = read_signer(&self.registry).await
+        {
+            self.signer.replace_with(signer);
+            self.upstreams.clear();
+            self.key_store.store(store, Relaxed);
         }
     }
 
@@ -163,4 +179,9 @@ impl Relay {
         self.upstreams.meters.register(&self.catalog, caller, metrics);
         metrics::register_load(self.open_calls.streams(), self.memory.used(), metrics);
     }
+}
+
+/// All nodes sign ids and chains with one key, which the store keeps.
+async fn read_signer(registry: &Registry) -> Result<signer::Signer, Problem> {
+    Ok(signer::Signer::new(&registry.store.secret("gateway").await?))
 }

@@ -1,21 +1,26 @@
 //! Message authentication and encryption under the key that all nodes share.
 
+use arc_swap::ArcSwap;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 
 /// 96 bits: a guess can only be tried online.
 pub const TAG_BYTES: usize = 12;
 
-pub struct Signer(hmac::Key);
+pub struct Signer(ArcSwap<hmac::Key>);
 
 impl Signer {
     pub fn new(key: &[u8]) -> Self {
-        Self(hmac::Key::new(hmac::HMAC_SHA256, key))
+        Self(ArcSwap::from_pointee(hmac::Key::new(hmac::HMAC_SHA256, key)))
+    }
+
+    pub fn replace_with(&self, other: Self) {
+        self.0.store(other.0.into_inner());
     }
 
     /// The MAC of a list of fields, of which the first names the purpose.
     pub fn digest<const N: usize>(&self, fields: &[&[u8]]) -> [u8; N] {
-        let mut context = hmac::Context::with_key(&self.0);
+        let mut context = hmac::Context::with_key(&self.0.load());
         for field in fields {
             context.update(&(field.len() as u32).to_be_bytes());
             context.update(field);

@@ -206,6 +206,11 @@ impl Upstreams {
             .or_else(|| self.make(&agent.id, instance, &endpoint, dialect))
     }
 
+    /// Has every upstream made anew.
+    pub fn clear(&self) {
+        *self.table.write() = Table::default();
+    }
+
     /// `None` if this node has called no instance of the agent.
     pub fn cluster(&self, agent: &AgentId) -> Option<Arc<Cluster>> {
         self.table.read().agents.get(agent).map(|(cluster, _)| cluster.clone())

@@ -124,10 +124,9 @@ async fn assemble(
     let pinned_keys = read_key_sets(&settings.trusted_keys)?;
     let search = Search::start(&settings.search, &settings.egress, Arc::new(StoredVectors(store.clone())))?;
     let prefer = settings.prefer.clone().unwrap_or_default();
-    let catalog = Arc::new(Catalog::new(search.clone(), settings.review, prefer)?);
+    let catalog = Arc::new(Catalog::new(search, settings.review, prefer)?);
     let registry = Registry::start(store, catalog.clone(), pinned_keys, settings.history as usize).await?;
     let usage = Arc::new(Usage::new(registry.store.clone()));
-    search.hold_until_indexed();
 
     let probe_interval =
         settings.probe_interval.unwrap_or(Duration::from_secs(if settings.demo { 2 } else { 30 }));
@@ -152,7 +151,7 @@ async fn assemble(
             ..settings.egress.clone()
         });
         let push_guard = push_egress.map(|it| egress::Guard::new(&it, may_reach_loopback)).transpose()?;
-        relay = Some(Arc::new(relay::Relay::new(relay::Parts {
+        let parts = relay::Parts {
             settings: settings.gateway.clone(),
             registry: registry.clone(),
             max_stale: settings.access.max_stale,
@@ -164,8 +163,8 @@ async fn assemble(
             prober: prober.clone(),
             public_url: public_url.clone(),
             reading_needs_token: !settings.access.anonymous_read,
-            key: registry.store.secret("gateway").await.context("cannot read the gateway's key")?,
-        })));
+        };
+        relay = Some(Arc::new(relay::Relay::start(parts).await.context("cannot read the gateway's key")?));
     }
     let is_discovering = !settings.kubernetes.kubernetes.is_off();
     let mut cluster = None;
@@ -192,7 +191,7 @@ async fn assemble(
         )
         .await?,
         prober,
-        relay,
+        relay: relay.clone(),
         kubernetes,
         public_url,
         registry: registry.clone(),
@@ -208,6 +207,7 @@ async fn assemble(
         registry,
         catalog,
         crawler,
+        relay,
         usage,
         webhook_client,
     }))

@@ -18,6 +18,11 @@ pub async fn start(
     spawn_periodic("the heartbeat", seconds(1), services, |services| async move {
         services.registry.exchange().await;
     });
+    if let Some(relay) = &services.relay {
+        spawn_periodic("the check of the gateway's key", seconds(1), relay, |relay| async move {
+            relay.refresh_key().await;
+        });
+    }
     spawn_periodic("the trimming of the log", seconds(10), services, |services| async move {
         services.limiter.tidy();
         services.registry.tidy(false).await;

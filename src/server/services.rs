@@ -10,6 +10,7 @@ use crate::discovery::crawl::Crawler;
 use crate::egress::WebhookClient;
 use crate::http::Limiter;
 use crate::registry::Registry;
+use crate::relay::Relay;
 use crate::usage::Usage;
 
 pub struct Services {
@@ -19,6 +20,8 @@ pub struct Services {
     pub registry: Arc<Registry>,
     pub catalog: Arc<Catalog>,
     pub crawler: Arc<Crawler>,
+    /// Absent while the gateway is off.
+    pub relay: Option<Arc<Relay>>,
     pub usage: Arc<Usage>,
     pub webhook_client: WebhookClient,
 }

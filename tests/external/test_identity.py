@@ -116,13 +116,21 @@ def test_a_backup_carries_the_key_before_and_after_a_rotation(node, start_regist
         node.call("POST", "/v1/signing-key/rotate", {"overlap": "0s"})
 
 
-def test_a_running_node_takes_up_the_key_of_a_restored_backup(node, start_registry, postgres, tmp_path):
+def test_a_running_node_takes_up_the_keys_of_a_restored_backup(node, start_registry, postgres, tmp_path):
     running = start_registry(egress="127.0.0.1", gateway="open", database_url=postgres.url, public_url=node.url)
     running.agent = node.agent
+
+    def send(to, **ids):
+        return httpx.post(f"{to.url}/gateway/agents/default/desk", json=message(**ids), trust_env=False).json()
+
+    task = send(node)["result"]["task"]["id"]
     run(BINARY, "backup", tmp_path / "backup", "--data-dir", node.folder.name)
     run(BINARY, "restore", "--force", tmp_path / "backup", "--database-url", postgres.url, "--data-dir", tmp_path)
     eventually(lambda: key_ids(running) == key_ids(node), "the restored key is published")
     assert with_pyjwt(node, assertion(running))["kind"] == "admin"
+    context = send(node)["result"]["task"]["contextId"]
+    eventually(lambda: send(running)["result"]["task"]["contextId"] == context, "both nodes wrap an id alike")
+    assert send(running, taskId=task)["result"]["task"]["status"]["state"] == "TASK_STATE_COMPLETED"
 
 
 @pytest.mark.parametrize("language", ["httpx", "typescript"])
