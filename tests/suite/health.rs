@@ -108,9 +108,12 @@ async fn health_is_judged_per_interface() {
     assert_eq!(node.resolve("skill=work").await, [agent.url.as_str()]);
     assert!(node.resolve("binding=HTTP%2BJSON").await.is_empty());
 
+    let unprobed = async || node.resolve("binding=https://bindings.example/own").await;
+    assert_eq!(unprobed().await.len(), 1);
     agent.stop().await;
     node.await_health("default/mixed", "down").await;
-    assert!(node.resolve("binding=https://bindings.example/own").await.is_empty());
+    // The findings for its two probed interfaces are stored one after the other.
+    eventually("the third is out too", async || unprobed().await.is_empty()).await;
 }
 
 #[tokio::test]
