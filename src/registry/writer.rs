@@ -116,6 +116,8 @@ impl Writer {
         let is_news =
             self.registry.outage.swap(Some(problem.clone())).is_none_or(|old| old.detail != problem.detail);
         match error.write_refusal() {
+            // Probes go on writing while the node stops.
+            _ if self.registry.store.is_closed() => {}
             Some(cause) if is_news => tracing::error!(%error, "the database takes no writes: {cause}"),
             None if is_news => {
                 tracing::error!(%error, "the database does not answer; lookups go on from memory")

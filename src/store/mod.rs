@@ -110,6 +110,10 @@ impl Store {
         // A database that is gone must not hold up the end of the process.
         tokio::time::timeout(Duration::from_secs(2), both).await.ok();
     }
+
+    pub fn is_closed(&self) -> bool {
+        self.readers.is_closed()
+    }
 }
 
 /// Gives up on a connection that has gone silent.

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN, Agent, Node, Reply, callsign, card, each, eventually, pause, run};
+use crate::support::{ADMIN, Agent, Answer, Node, Reply, callsign, card, each, eventually, pause, run};
 
 #[tokio::test]
 async fn a_first_start_saves_an_admin_token_that_the_command_line_finds() {
@@ -73,6 +73,20 @@ async fn sigterm_releases_waiting_callers_and_ends_well() {
     assert!(node.terminate().await);
     waiting.await.unwrap().problem(503, "unavailable");
     while feed.chunk().await.unwrap().is_some() {}
+}
+
+#[tokio::test]
+async fn a_node_that_stops_amid_probes_reports_no_outage() {
+    let (mut node, agent) = (Node::probing(&[]).await, Agent::start("Desk", "work"));
+    let entry = |number: u32| {
+        let card = card(&format!("Desk {number}"), &agent.url, "work");
+        json!({"identifier": format!("urn:air:shop.example:{number}"), "type": "application/a2a-agent-card+json", "data": card})
+    };
+    let catalogue = json!({"specVersion": "1.0", "entries": Vec::from_iter((0..1000).map(entry))});
+    agent.set("/all.json", Answer::Document(catalogue));
+    node.send("POST /v1/sources", &json!({"url": format!("{}/all.json", agent.base)})).await.expect(201);
+    assert!(node.terminate().await);
+    assert!(!node.log().contains("the database does not answer"));
 }
 
 #[tokio::test]
