@@ -36,11 +36,8 @@ pub async fn serve(
         Ok((mut admission, token)) => match body::read(&mut reader, &mut admission).await {
             Ok(body) => {
                 let call = McpRequest { method, headers: headers(request), body };
-                return respond(
-                    app,
-                    request,
-                    app.clone().into_inner().relay_mcp(admission, token, call).await,
-                );
+                let reply = app.clone().into_inner().relay_mcp(admission, token, call).await;
+                return respond(app, request, reply);
             }
             Err(failure) => admission.refuse(failure),
         },

@@ -88,6 +88,10 @@ impl Events {
     async fn next(&mut self) -> Result<Option<Vec<u8>>, Failure> {
         let link = self.exchange.link.clone();
         loop {
+            // Before the read too, since a server that keeps sending would always come before a check that has to wait.
+            if is_dismissed(&link, self.listener.as_ref()).await {
+                return Ok(None);
+            }
             let read = tokio::select! {
                 biased;
                 () = dismissal(&link, self.listener.as_ref()) => return Ok(None),
@@ -154,16 +158,24 @@ impl Events {
     }
 }
 
-/// Returns when a listener has to go: the node stops, its token has ended, or the server no longer admits it. Its client
-/// then reconnects.
+/// Returns when a listener has to go. Its client then reconnects.
 async fn dismissal(link: &Link, listener: Option<&Readmit>) {
-    let Some(readmit) = listener else { return std::future::pending().await };
+    if listener.is_none() {
+        return std::future::pending().await;
+    }
+    sleep(RECHECK).await;
+    while !is_dismissed(link, listener).await {
+        sleep(RECHECK).await;
+    }
+}
+
+/// Whether the node stops, the listener's token has ended, or the server no longer admits it.
+async fn is_dismissed(link: &Link, listener: Option<&Readmit>) -> bool {
+    let Some(readmit) = listener else { return false };
     let relay = &link.relay;
     let may_call = |caller: Arc<Caller>| {
         let server = relay.catalog.agent(link.agent(), &caller);
         server.is_ok_and(|server| relay.check_caller(&caller, &server).is_ok())
     };
-    while !relay.catalog.is_closed() && readmit().await.is_some_and(may_call) {
-        sleep(RECHECK).await;
-    }
+    relay.catalog.is_closed() || !readmit().await.is_some_and(may_call)
 }

@@ -73,6 +73,12 @@ fn replica(name: &'static str, tools: Arc<Mutex<Value>>) -> Peer {
                 let response = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": tools}});
                 return stream_of(format!("data: not MCP\n\nid: 8\ndata: {response}\n\n"));
             }
+            ("", _) if seen.header("last-event-id") == "busy" => {
+                let event =
+                    "data: {\"jsonrpc\": \"2.0\", \"method\": \"notifications/tools/list_changed\"}\n\n";
+                let events = stream::repeat_with(move || std::io::Result::Ok(web::Bytes::from(event)));
+                return response.content_type("text/event-stream").streaming(events);
+            }
             ("", _) if seen.header("accept") == "text/event-stream" => {
                 let quiet = stream::pending::<std::io::Result<web::Bytes>>();
                 return response.content_type("text/event-stream").streaming(quiet);
@@ -260,18 +266,20 @@ async fn a_stream_that_listens_ends_with_its_token() {
     let node = gateway(&[]).await;
     let _peer = join(&node, replica("a", tools())).await;
     let mut listeners = Vec::new();
-    for name in ["revoked", "rotated", "kept"] {
+    for name in ["busy", "rotated", "kept"] {
         let made = json!({"name": name, "role": "reader"});
         let made = node.send("POST /v1/tokens", &made).await.expect(201);
         let listen = node.request(Method::GET, PATH).header("accept", "text/event-stream");
-        let stream = listen.bearer_auth(made["token"].as_str().unwrap()).send().await.unwrap();
+        let listen = listen.header("last-event-id", name).bearer_auth(made["token"].as_str().unwrap());
+        let mut stream = listen.send().await.unwrap();
         assert_eq!(stream.status(), 200);
-        listeners.push((format!("/v1/tokens/{}", made["id"].as_str().unwrap()), tokio::spawn(stream.text())));
+        let reading = tokio::spawn(async move { while stream.chunk().await.unwrap().is_some() {} });
+        listeners.push((format!("/v1/tokens/{}", made["id"].as_str().unwrap()), reading));
     }
     node.call(&format!("DELETE {}", listeners[0].0)).await.expect(204);
     node.send(&format!("POST {}/rotate", listeners[1].0), &json!({"grace": "0s"})).await.expect(200);
     for (_, stream) in listeners.drain(..2) {
-        tokio::time::timeout(PATIENCE, stream).await.expect("the stream ends").unwrap().unwrap();
+        tokio::time::timeout(PATIENCE, stream).await.expect("the stream ends").unwrap();
     }
     assert!(!listeners[0].1.is_finished());
 }
