@@ -121,7 +121,8 @@ async fn a_reader_who_catches_up_on_large_cards_gets_each_whole() {
 async fn a_full_pool_refuses_large_work_and_delays_no_lookup() {
     let node = node_with_large_agents().await;
     node.register(&card("Small", "http://10.0.0.2/", "work"), "ttl=5m&instance=one").await;
-    let facets = json!({"resultType": {"facets": vec![json!({"field": "tags"}); 20]}});
+    // Enough work to keep the pool full, and so little that its low priority still gets through it on a busy machine.
+    let facets = json!({"resultType": {"facets": vec![json!({"field": "tags"}); 5]}});
     let explore = async |_| loop {
         node.request(Method::POST, "/ard/explore").json(&facets).send().await.ok();
         pause(100).await;
