@@ -153,13 +153,14 @@ async fn the_card_offers_only_what_works_through_the_gateway() {
 async fn a_version_in_the_url_narrows_it_and_otherwise_the_newest_wins() {
     let node = gateway(&[]).await;
     let mut peers = Vec::new();
-    for version in ["1.4.0", "2.0.0", "2.1.3"] {
+    // Versions of one major share their calls, so each URL below leaves one of those.
+    for version in ["1.4.0", "1.5.0", "2.1.3"] {
         peers.push(
             Peer::start(move |_| answer(version)).join_as(&node, "desk", json!({"version": version})).await,
         );
     }
     for base in [PATH, "/gateway/skills/default/Work"] {
-        for (suffix, version) in [("", "2.1.3"), ("@1/", "1.4.0"), ("@2.0", "2.0.0"), ("%402", "2.1.3")] {
+        for (suffix, version) in [("", "2.1.3"), ("@1.4/", "1.4.0"), ("%401.5", "1.5.0"), ("@2", "2.1.3")] {
             let path = format!("{base}{suffix}");
             assert_eq!(text_of(&send(&node, &path, json!({})).await["result"]["message"]), version, "{path}");
             assert_eq!(node.get(&format!("{path}/.well-known/agent-card.json")).await["version"], version);
