@@ -23,8 +23,7 @@ pub async fn metrics(Monitor(caller): Monitor, app: SharedApp, requests: Data<Me
     let mut registry = Registry::with_prefix("callsign");
     requests.register(&mut registry);
     if let Some(caller) = &caller {
-        // While the pool is full, the node's own figures matter most, so they go out without the fleet's.
-        if let Ok(census) = app.census(caller).await {
+        if let Some(census) = app.census(caller).await {
             fleet(&mut registry, &census);
         }
         app.gateway_metrics(caller, &mut registry);

@@ -11,6 +11,8 @@ use crate::search;
 
 /// How many changes an overview lists.
 const LISTED: usize = 20;
+/// Half of what Prometheus allows a scrape by default.
+const CENSUS_WAIT: Duration = Duration::from_secs(5);
 
 pub struct NodeStatus {
     pub revision: Revision,
@@ -94,9 +96,11 @@ impl App {
         Ok(())
     }
 
-    pub async fn census(&self, caller: &Arc<Caller>) -> Result<Census, Problem> {
+    /// `None` while the pool is too busy for it. A scrape then needs the node's own figures most, and must not wait.
+    pub async fn census(&self, caller: &Arc<Caller>) -> Option<Census> {
         let caller = caller.clone();
-        self.scan(move |state| Census::new(state, &caller)).await
+        let counting = self.scan(move |state| Census::new(state, &caller));
+        tokio::time::timeout(CENSUS_WAIT, counting).await.ok()?.ok()
     }
 
     /// `skip` and `limit` choose among the sources.

@@ -1,10 +1,12 @@
 //! Pages and feed chunks are bounded in bytes, and large work is refused while the pool is full.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::feed::Feed;
 use crate::support::{Node, card, each, eventually, pause, with};
@@ -117,18 +119,31 @@ async fn a_reader_who_catches_up_on_large_cards_gets_each_whole() {
     assert!((300_000..400_000).contains(&first_chunk), "{first_chunk} bytes are not one event");
 }
 
+/// A request to `/ard/explore` whose work grows with `count`.
+fn facets(count: usize) -> Value {
+    json!({"resultType": {"facets": vec![json!({"field": "tags"}); count]}})
+}
+
+/// Runs `checks` while `callers` keep asking for `facets`.
+async fn beside_a_flood(node: &Node, callers: usize, facets: &Value, checks: impl Future<Output = ()>) {
+    let explore = async |_| loop {
+        node.request(Method::POST, "/ard/explore").json(facets).send().await.ok();
+        pause(100).await;
+    };
+    tokio::select! {
+        _ = join_all((0..callers).map(explore)) => unreachable!(),
+        () = checks => {}
+    }
+}
+
 #[tokio::test]
 async fn a_full_pool_refuses_large_work_and_delays_no_lookup() {
     let node = node_with_large_agents().await;
     node.register(&card("Small", "http://10.0.0.2/", "work"), "ttl=5m&instance=one").await;
     // Enough work to keep the pool full, and so little that its low priority still gets through it on a busy machine.
-    let facets = json!({"resultType": {"facets": vec![json!({"field": "tags"}); 5]}});
-    let explore = async |_| loop {
-        node.request(Method::POST, "/ard/explore").json(&facets).send().await.ok();
-        pause(100).await;
-    };
-    // More callers than the pool has threads and places in its queue.
-    let flood = join_all((0..280 + std::thread::available_parallelism().unwrap().get()).map(explore));
+    let facets = facets(5);
+    // More callers than the pool has threads and places in its queue, even while some pause.
+    let callers = 280 + 2 * std::thread::available_parallelism().unwrap().get();
     let (none, large) = (Value::Null, large_card(99));
     let checks = async {
         for (line, body) in [
@@ -149,8 +164,7 @@ async fn a_full_pool_refuses_large_work_and_delays_no_lookup() {
         ] {
             // A request that happens to get a place would wait behind the whole queue.
             let is_refused = async || {
-                let reply =
-                    tokio::time::timeout(std::time::Duration::from_secs(1), node.send(line, body)).await;
+                let reply = timeout(Duration::from_secs(1), node.send(line, body)).await;
                 reply.is_ok_and(|reply| reply.status == 503 && reply.headers["retry-after"] == "1")
             };
             eventually(&format!("{line} is refused"), is_refused).await;
@@ -161,12 +175,22 @@ async fn a_full_pool_refuses_large_work_and_delays_no_lookup() {
         node.register(&card("Second", "http://10.0.0.3/", "work"), "").await;
         assert!(node.call("GET /metrics").await.text.contains("callsign_database_up 1"));
     };
-    tokio::select! {
-        _ = flood => unreachable!(),
-        () = checks => {}
-    }
+    beside_a_flood(&node, callers, &facets, checks).await;
     eventually("the pool has room again", async || node.call("GET /v1/skills").await.status == 200).await;
     assert!(node.call("GET /metrics").await.text.contains("callsign_agents{"));
+}
+
+#[tokio::test]
+async fn metrics_do_not_wait_behind_a_long_queue_of_large_work() {
+    let node = node_with_large_agents().await;
+    let checks = async {
+        let waits = async || timeout(Duration::from_secs(1), node.call("GET /v1/skills")).await.is_err();
+        eventually("large work waits", waits).await;
+        let metrics = timeout(Duration::from_secs(20), node.call("GET /metrics")).await.unwrap();
+        assert!(metrics.text.contains("callsign_database_up 1"));
+    };
+    // Minutes of work, which leaves places in the queue.
+    beside_a_flood(&node, 240, &facets(20), checks).await;
 }
 
 #[tokio::test]
