@@ -135,9 +135,7 @@ impl Prober {
     /// Makes due at once the interfaces that an event brought, returned to rotation, or put under another policy.
     fn plan_new(&self, event: &Event) {
         let Some(agent) = &event.after else { return };
-        let has_new_policy = event.before.as_ref().is_some_and(|before| {
-            before.record.probe != agent.record.probe || before.hosts() != agent.hosts()
-        });
+        let has_new_policy = event.before.as_ref().is_some_and(|before| is_probed_otherwise(before, agent));
         let touched = if has_new_policy { agent.instances.iter().collect() } else { event.entered() };
         for instance in touched {
             let earlier = event.before.as_ref().and_then(|before| before.instance(instance.id()));
@@ -220,6 +218,10 @@ impl Prober {
         };
         let (mut check, obstacle) = examination.run().await;
         self.probes.fetch_add(1, Ordering::Relaxed);
+        // A finding under the old policy would overwrite one under the new.
+        if self.subject(key).is_some_and(|(present, _)| is_probed_otherwise(&agent, &present)) {
+            return Some(Duration::ZERO);
+        }
 
         let interval = policy.interval.unwrap_or(self.interval);
         let is_starved = obstacle == Some(Obstacle::Local);
@@ -298,6 +300,10 @@ impl Prober {
     fn timeout(&self) -> Duration {
         self.interval.clamp(Duration::from_secs(3), Duration::from_secs(5))
     }
+}
+
+fn is_probed_otherwise(before: &Agent, after: &Agent) -> bool {
+    before.record.probe != after.record.probe || before.hosts() != after.hosts()
 }
 
 /// Whether `check` has to go into the change log. A host's new IP addresses reach DNS without that, so the log has to

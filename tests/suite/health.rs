@@ -117,6 +117,25 @@ async fn health_is_judged_per_interface() {
 }
 
 #[tokio::test]
+async fn a_probe_that_began_under_another_policy_does_not_count() {
+    let node = Node::start(&[("egress", "127.0.0.1")]).await;
+    let slow = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    node.register(&card("Slow", &format!("http://{}/a2a", slow.local_addr().unwrap()), "work"), "").await;
+    let probe = slow.accept().await.unwrap();
+    node.send("PATCH /v1/agents/default/slow", &json!({"probe": {"mode": "off"}})).await.expect(200);
+    drop((slow, probe));
+
+    // The change makes one probe, and the first is followed by another.
+    let is_done = async || {
+        let metrics = node.call("GET /metrics").await.text;
+        let probes = metrics.lines().find_map(|line| line.strip_prefix("callsign_probes_total "));
+        probes.unwrap().parse::<u32>().unwrap() >= 3
+    };
+    eventually("the first probe has ended", is_done).await;
+    assert_eq!(node.get("/v1/agents/default/slow/transitions").await["items"], json!([]));
+}
+
+#[tokio::test]
 async fn an_agent_shows_its_newest_version_that_is_not_down() {
     let node = Node::probing(&[]).await;
     let (old, new) = (Agent::start("Sum", "work"), Agent::start("Sum", "work"));
