@@ -132,9 +132,10 @@ impl<'a> Endpoint<'a> {
         self.rank.max(self.ceiling).health()
     }
 
-    /// Orders the endpoints of one instance, best first.
+    /// Orders the endpoints of one instance, best first. One that is withheld comes before one that is recorded as down,
+    /// so that the instance shows as down only once all of them are recorded so.
     pub fn preference(&self) -> impl Ord + use<> {
-        (!self.is_vetted, self.is_withheld, self.rank)
+        (!self.is_vetted, self.is_withheld || self.rank == Rank::Down, self.rank)
     }
 
     /// The version that works, which is not always the one that the card claims.
@@ -334,5 +335,36 @@ fn vet(states: &mut [EndpointState], edition: &Edition, checks: &[Check]) {
     // An interface that is not probed is vouched for by one at its origin that is.
     for (state, interface) in states.iter_mut().zip(stated).filter(|(it, _)| !it.is_main && !it.is_vetted) {
         state.is_vetted = interface.http_url().is_some_and(|url| own_origins.contains(&url.origin()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::model::now;
+
+    #[test]
+    fn an_instance_shows_as_down_only_once_that_is_recorded_for_each_interface() {
+        let interfaces = ["HTTP+JSON", "JSONRPC"].map(
+            |binding| json!({"url": "https://desk.example/a2a", "protocolBinding": binding, "protocolVersion": "1.0"}),
+        );
+        let card = json!({"name": "Desk", "supportedInterfaces": interfaces}).to_string();
+        let edition =
+            Edition::read(from_value(json!({"digest": "0"})).unwrap(), card.as_bytes(), &[]).unwrap();
+        let checks = edition.card.interfaces.iter().zip(["down", "confirmed"]).map(|(interface, rank)| {
+            json!({
+                "interface": interface_key(interface), "rank": rank, "evidence": "", "failures": 0, "stale": false,
+                "at": now(), "addresses": [],
+            })
+        });
+        let record = json!({"id": "one", "card": {"digest": "0"}, "registered_at": now(), "checks": Vec::from_iter(checks)});
+        let instance = Instance::new(from_value(record).unwrap(), Arc::new(edition), None);
+        assert_eq!(instance.endpoints().next().unwrap().rank, Rank::Down);
+
+        instance.withhold(1, true);
+        let best = instance.best_endpoint().unwrap();
+        assert_eq!((best.health(), best.recorded_health()), (Health::Down, Health::Healthy));
     }
 }

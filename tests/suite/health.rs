@@ -112,8 +112,7 @@ async fn health_is_judged_per_interface() {
     assert_eq!(unprobed().await.len(), 1);
     agent.stop().await;
     node.await_health("default/mixed", "down").await;
-    // The findings for its two probed interfaces are stored one after the other.
-    eventually("the third is out too", async || unprobed().await.is_empty()).await;
+    assert!(unprobed().await.is_empty());
 }
 
 #[tokio::test]
